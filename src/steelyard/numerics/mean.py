@@ -1,0 +1,85 @@
+"""The mean of independent truncated gamma units given A z = b, which is a constrained Dirichlet's mean.
+
+The units are first tilted to the saddlepoint, where their plain means meet the constraints. A route then adds
+what conditioning changes: Fourier inversion for up to three constraints, expectation propagation otherwise.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steelyard.numerics import newton
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.constraints import ConstraintMatrix, whitening
+from steelyard.numerics.fourier import ORDER, fourier_mean
+from steelyard.numerics.gamma import GammaUnits
+from steelyard.numerics.propagation import propagated_mean
+
+FEW = 3
+
+
+@dataclass(frozen=True)
+class Mean:
+    value: Floats
+    route: str
+    error: float  # an estimate of the worst relative error of a component
+    slopes: Floats | None = (
+        None  # how fast each component moves with its tilt: its variance at the saddlepoint
+    )
+
+
+def tolerance(constraints: int) -> float:
+    """The worst relative error that is aimed at."""
+    return 1e-6 if constraints <= FEW else 1e-2
+
+
+def conditional_mean(
+    matrix: ConstraintMatrix, targets: Floats, units: GammaUnits, *, softness: Floats | None = None
+) -> Mean:
+    """The mean, which meets the hard targets and lies strictly inside the bounds.
+
+    A target with a `softness` is known with a normal error of that variance. Raises `NoSolution` unless
+    the targets can be met strictly inside the bounds.
+    """
+    soft = np.zeros(len(targets)) if softness is None else softness
+    # On the way to a boundary the decrement stays above the shape of the units that vanish there.
+    close = 1e-4 * min(1.0, float(units.shape.min()))
+    saddle = newton.solve(
+        matrix, targets, units.link, softness=soft, decrement=close, bounds=(units.lower, units.upper)
+    )
+    units, targets = units.tilted(saddle.tilt), targets - soft * saddle.multipliers
+    gram, hard = matrix.gram(saddle.slopes), soft == 0
+    basis = whitening(gram + np.diag(soft))
+    directions = basis if hard.all() else whitening(gram * (hard & hard[:, None]))
+
+    def settled(value: Floats) -> Floats | None:
+        """The value with its last small miss of the hard targets removed, if that is inside the bounds."""
+        size = matrix.magnitude(value)
+        for _ in range(4):
+            miss = np.where(hard, targets - matrix.dot(value), 0)
+            if (np.abs(miss) <= 1e-13 * size).all():
+                break
+            value = value + saddle.slopes * matrix.tilt(directions @ (miss @ directions))
+        met = (np.abs(miss) <= newton.GOOD * size).all()
+        return value if met and (value > units.lower).all() and (value < units.upper).all() else None
+
+    rank, best = basis.shape[1], None
+    with np.errstate(all="ignore"):
+        cumulants = units.cumulants(ORDER if rank <= FEW else 3)
+        if 0 < rank <= FEW:
+            columns, blur = np.ascontiguousarray(matrix.tilt(basis).T), (basis.T * soft) @ basis
+            value, error = fourier_mean(columns, targets @ basis, blur, units, cumulants, tolerance(rank))
+            if error < 1 and (exact := settled(value)) is not None:
+                best = Mean(exact, "fourier", error)
+        if best is None or best.error > 1e-3:
+            try:
+                value, error = propagated_mean(matrix, targets, soft, basis, units, cumulants)
+            except np.linalg.LinAlgError:
+                error = np.inf
+            if error < (1 if best is None else best.error) and (exact := settled(value)) is not None:
+                best = Mean(exact, "propagation", error)
+        if best is None and (exact := settled(saddle.weights)) is not None:
+            best = Mean(exact, "saddlepoint", 1.0)
+    if best is None:
+        raise newton.NoSolution(saddle.weights)
+    return replace(best, slopes=saddle.slopes)
