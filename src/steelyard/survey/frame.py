@@ -1,0 +1,313 @@
+"""The caller's pandas or polars frame, read one column at a time as checked arrays."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, listing, unknown
+from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column as codes into its sorted levels. The level None stands for a missing value, and is last."""
+
+    codes: Ints
+    levels: list[Any]
+
+
+def names(columns: Any) -> list[Any]:
+    """One column, several or none, as a list."""
+    if columns is None:
+        return []
+    return [columns] if isinstance(columns, str) or not isinstance(columns, Iterable) else list(columns)
+
+
+def show(number: float) -> str:
+    """A number as it is written in a message."""
+    return f"{number:,.0f}" if 1e9 <= abs(number) < 1e18 else f"{number:,.10g}"
+
+
+def rows_of(mask: Mask) -> str:
+    """The marked rows for a message, counted from 1."""
+    count = int(mask.sum())
+    first = listing((np.flatnonzero(mask)[:5] + 1).tolist())
+    return (
+        f"row {first}" if count == 1 else f"rows {first}" + (f" and {count - 5:,} more" if count > 5 else "")
+    )
+
+
+def spelling(level: Any) -> Hashable:
+    """What is left of a level when letter case, stray spaces and the type of a number are ignored."""
+    if isinstance(level, tuple):
+        return tuple(map(spelling, level))
+    if level is None:
+        return ""
+    text = " ".join(str(level).split()).casefold()
+    try:
+        return int(text) if text.isdigit() else number if math.isfinite(number := float(text)) else text
+    except ValueError:
+        return {"true": 1, "false": 0}.get(text, text)
+
+
+def match(levels: Sequence[Any], known: Sequence[Any], what: str) -> Ints:
+    """Each level's position among the known ones, or -1. An exact match comes first, then one by spelling."""
+    exact = {level: index for index, level in enumerate(known)}
+    found = np.array([exact.get(level, -1) for level in levels], dtype=np.intp)
+    if (found >= 0).all():
+        return found
+    loose: dict[Hashable, list[int]] = {}
+    for index, level in enumerate(known):
+        loose.setdefault(spelling(level), []).append(index)
+    for position in np.flatnonzero(found < 0):
+        candidates = loose.get(spelling(levels[position]), [-1])
+        if len(candidates) > 1:
+            choices = listing(repr(known[index]) for index in candidates)
+            raise SteelyardError(f"The level {levels[position]!r} of {what} could be any of {choices}.")
+        found[position] = candidates[0]
+    return found
+
+
+class Frame:
+    """Columns by name. Subclasses say how one library's columns become arrays."""
+
+    def __init__(self, columns: Iterable[Any], rows: int) -> None:
+        self.columns, self.rows = list(columns), rows
+        self._numbers: dict[str, Floats] = {}
+        self._labels: dict[str, Labels] = {}
+
+    @staticmethod
+    def of(df: Any, what: str = "The sample") -> "Frame":
+        library = type(df).__module__.partition(".")[0]
+        if isinstance(df, Frame):
+            frame = df
+        elif library == "polars" and hasattr(df, "get_column"):
+            frame = _Polars(df)
+        elif hasattr(df, "iloc") and hasattr(df, "columns"):
+            frame = _Pandas(df)
+        else:
+            raise SteelyardError(f"{what} must be a pandas or polars DataFrame, not {type(df).__name__}.")
+        if not len(frame):
+            raise SteelyardError(f"{what} has no rows.")
+        return frame
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def is_numeric(self, name: str) -> bool:
+        raise NotImplementedError
+
+    def _read_numbers(self, name: str) -> Floats:
+        raise NotImplementedError
+
+    def _read_labels(self, name: str) -> Labels:
+        raise NotImplementedError
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Any:
+        """The caller's kind of frame, with more columns."""
+        raise NotImplementedError
+
+    def _known(self, name: Any) -> Any:
+        if not isinstance(name, Hashable):
+            raise SteelyardError(f"A column is given by its name, not as {type(name).__name__}.")
+        if name not in self.columns:
+            raise unknown("column", name, self.columns)
+        if self.columns.count(name) > 1:
+            raise SteelyardError(f"There are several columns named {name!r}. Rename all but one.")
+        return name
+
+    def values(self, name: str) -> Floats:
+        """A numeric column, with NaN where it is missing."""
+        if self._known(name) not in self._numbers:
+            self._numbers[name] = self._read_numbers(name) if self.is_numeric(name) else self._parse(name)
+        return self._numbers[name]
+
+    def _parse(self, name: str) -> Floats:
+        labels = self.labels(name)
+        parsed = [math.nan if level is None else spelling(level) for level in labels.levels]
+        for index, value in enumerate(parsed):
+            if isinstance(value, str):
+                raise SteelyardError(
+                    f"The column {name!r} must hold numbers, but has {labels.levels[index]!r} in "
+                    f"{rows_of(labels.codes == index)}."
+                )
+        if any(isinstance(level, str) for level in labels.levels):
+            raise SteelyardError(f"The column {name!r} holds numbers as text. Convert it to a numeric type.")
+        return np.array(parsed, dtype=float)[labels.codes]
+
+    def numbers(self, name: str, needed: Mask | None = None) -> Floats:
+        """A numeric column that is finite in the rows needed. Gaps in other rows become 0."""
+        values = self.values(name)
+        finite = np.isfinite(values)
+        if finite.all():
+            return values
+        bad = ~finite if needed is None else ~finite & needed
+        if bad.any():
+            gaps = bad & np.isnan(values)
+            kind, rows = ("missing", gaps) if gaps.any() else ("infinite", bad)
+            raise SteelyardError(f"The column {name!r} is {kind} in {rows_of(rows)}. Fill in or correct it.")
+        return np.where(finite, values, 0.0)
+
+    def labels(self, name: str) -> Labels:
+        if self._known(name) not in self._labels:
+            self._labels[name] = self._read_labels(name)
+        return self._labels[name]
+
+    def complete(self, name: str, needed: Mask | None = None) -> Labels:
+        """A column's labels, none of them missing in the rows needed."""
+        labels = self.labels(name)
+        if labels.levels[-1] is None:
+            bad = labels.codes == len(labels.levels) - 1
+            if (bad := bad if needed is None else bad & needed).any():
+                raise SteelyardError(
+                    f"The column {name!r} is missing in {rows_of(bad)}. Fill it in, or give those rows a level."
+                )
+        return labels
+
+    def crossed(self, columns: Sequence[str], needed: Mask | None = None) -> Labels:
+        """The combinations of several complete columns, with tuples for levels."""
+        return combine([self.complete(name, needed) for name in columns])
+
+
+def combine(parts: Sequence[Labels]) -> Labels:
+    if len(parts) == 1:
+        return Labels(parts[0].codes, [(level,) for level in parts[0].levels])
+    cell, codes = cross([part.codes for part in parts], [len(part.levels) for part in parts])
+    return Labels(cell, list(zip(*([part.levels[i] for i in code] for part, code in zip(parts, codes)))))
+
+
+def occurring(codes: Ints, levels: Sequence[Any]) -> Labels:
+    """Labels with only the levels that occur."""
+    present, codes = compact(codes.astype(np.intp, copy=False), len(levels))
+    return Labels(codes, [levels[index] for index in present.tolist()])
+
+
+def _label_numbers(values: np.ndarray) -> Labels:
+    """Labels of an array of booleans, integers or floats."""
+    if values.dtype.kind == "b":
+        return occurring(values, [False, True])
+    if values.dtype.kind == "f" and np.abs(values).max() < 2**53 and (values == np.rint(values)).all():
+        values = values.astype(np.int64)
+    if values.dtype.kind in "iu" and (span := int(values.max()) - (least := int(values.min())) + 1) < 2**62:
+        wide = values if values.dtype.itemsize == 8 else values.astype(np.intp)
+        present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
+        return Labels(codes, [least + offset for offset in present.tolist()])
+    distinct, codes = np.unique(values, return_inverse=True)
+    whole = [None if math.isnan(v) else int(v) if float(v).is_integer() else v for v in distinct.tolist()]
+    return Labels(codes, whole)
+
+
+class _Polars(Frame):
+    def __init__(self, df: Any) -> None:
+        super().__init__(df.columns, df.height)
+        self.df = df.clone()
+
+    def is_numeric(self, name: str) -> bool:
+        dtype = self.df.get_column(self._known(name)).dtype
+        return bool(dtype.is_numeric() or dtype.to_python() is bool)
+
+    def _read_numbers(self, name: str) -> Floats:
+        return self.df.get_column(name).cast(float).to_numpy()
+
+    def _read_labels(self, name: str) -> Labels:
+        import polars as pl
+
+        column = self.df.get_column(name)
+        if column.dtype.is_float() or (column.dtype in _plain_types() and not column.has_nulls()):
+            return _label_numbers(column.to_numpy())
+        if column.dtype.is_nested() or column.dtype == pl.Object:
+            raise SteelyardError(
+                f"The column {name!r} has the type {column.dtype}, which cannot hold levels."
+            )
+        if column.dtype == pl.Null:
+            column = column.cast(pl.String)
+        if column.dtype == pl.String:
+            column = column.cast(pl.Categorical(pl.Categories.random()))
+        if column.dtype == pl.Enum:
+            levels = column.dtype.categories.to_list()
+            return occurring(
+                column.to_physical().cast(pl.Int64).fill_null(len(levels)).to_numpy(), [*levels, None]
+            )
+        distinct = column.unique().sort(nulls_last=True)
+        if column.dtype != pl.Categorical:
+            codes = (column.rank("dense").cast(pl.Int64) - 1).fill_null(len(distinct) - 1).to_numpy()
+            return Labels(codes, distinct.to_list())
+        keys = distinct.to_physical().drop_nulls().to_numpy()
+        position = np.full(int(keys.max(initial=0)) + 2, len(keys), dtype=np.intp)
+        position[keys] = np.arange(len(keys))
+        return Labels(
+            position.take(column.to_physical().fill_null(len(position) - 1).to_numpy()), distinct.to_list()
+        )
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Any:
+        import polars as pl
+
+        return self.df.with_columns(pl.Series(name, values) for name, values in columns.items())
+
+
+def _plain_types() -> tuple:
+    import polars as pl
+
+    return pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
+
+
+class _Pandas(Frame):
+    def __init__(self, df: Any) -> None:
+        super().__init__(df.columns, len(df))
+        self.df = df.copy(deep=False)
+
+    def is_numeric(self, name: str) -> bool:
+        return self.df[self._known(name)].dtype.kind in "biuf"
+
+    def _read_numbers(self, name: str) -> Floats:
+        return self.df[name].to_numpy(dtype=float, na_value=np.nan)
+
+    def _read_labels(self, name: str) -> Labels:
+        column = self.df[name]
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+            return _label_numbers(column.to_numpy())
+        if hasattr(column.dtype, "categories"):
+            codes, levels = column.array.codes, column.dtype.categories.tolist()
+        else:
+            try:
+                codes, distinct = column.factorize(sort=True)
+            except TypeError:
+                raise SteelyardError(f"The column {name!r} mixes values that cannot be levels.") from None
+            levels = distinct.tolist()
+        return occurring(
+            np.where(codes < 0, len(levels), codes) if codes.min() < 0 else codes, [*levels, None]
+        )
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Any:
+        import pandas as pd
+
+        return pd.concat([self.df, pd.DataFrame(dict(columns), index=self.df.index)], axis=1)
+
+
+class Subframe(Frame):
+    """Some rows of a frame, with more numeric columns. Each of the frame's columns is decoded only once."""
+
+    def __init__(self, whole: Frame, rows: Ints, extra: Mapping[str, np.ndarray]) -> None:
+        super().__init__([*whole.columns, *extra], len(rows))
+        self.whole, self.chosen, self.extra = whole, rows, extra
+
+    def is_numeric(self, name: str) -> bool:
+        return name in self.extra or self.whole.is_numeric(name)
+
+    def _read_numbers(self, name: str) -> Floats:
+        return self.extra[name].astype(float) if name in self.extra else self.whole.values(name)[self.chosen]
+
+    def _read_labels(self, name: str) -> Labels:
+        if name in self.extra:
+            return _label_numbers(self.extra[name])
+        labels = self.whole.labels(name)
+        return occurring(labels.codes[self.chosen], labels.levels)
+
+    def with_columns(self, columns: Mapping[str, Any]) -> Any:
+        assert isinstance(self.whole, _Polars | _Pandas)
+        df = self.whole.df
+        part = df[self.chosen] if isinstance(self.whole, _Polars) else df.iloc[self.chosen]
+        return Frame.of(part).with_columns({**self.extra, **columns})
