@@ -1,0 +1,54 @@
+"""Writes that happen in full or not at all, and that spare the inputs."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from steelyard.errors import SteelyardError
+
+FilePath = str | os.PathLike[str]
+
+
+def same_file(one: FilePath, other: FilePath) -> bool:
+    """Whether two paths lead to one existing file, through links too."""
+    return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
+
+
+def check_destination(path: FilePath, *, inputs: Iterable[FilePath] = (), overwrite: bool = False) -> None:
+    """Refuse a path that cannot be written, or that is one of `inputs` unless `overwrite` allows it."""
+    target = Path(os.path.realpath(path))
+    if not os.path.isdir(target.parent):
+        raise SteelyardError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
+    if os.path.exists(target) and not target.is_file():
+        raise SteelyardError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+    if not all(os.access(place, os.W_OK) for place in (target.parent, target) if os.path.exists(place)):
+        raise SteelyardError(f"Cannot write {path}: it or its folder is read-only. Choose another place.")
+    if not overwrite and any(same_file(path, source) for source in inputs):
+        raise SteelyardError(f"{path} is an input. Choose another name, or pass --overwrite to replace it.")
+
+
+@contextmanager
+def atomic_write(
+    path: FilePath, *, inputs: Iterable[FilePath] = (), overwrite: bool = False
+) -> Iterator[Path]:
+    """Give a scratch path to write to, which becomes `path` only if the block runs to its end."""
+    check_destination(path, inputs=inputs, overwrite=overwrite)
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".steelyard-{os.urandom(6).hex()}{Path(path).suffix}")
+    try:
+        scratch.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, scratch)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise SteelyardError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Check that the disk has room and that no other program has the file open."
+        ) from error
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,172 @@
+"""Excel and OpenDocument workbooks."""
+
+import datetime as dt
+import math
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from steelyard.errors import SteelyardError, unknown
+from steelyard.files import layout, numbers
+from steelyard.files.contents import Table
+from steelyard.files.formats import check_size, unreadable
+
+MAX_SHEET_ROWS = 1_048_575  # under the header
+MAX_SHEET_COLUMNS = 16_384
+MAX_CELL_CHARACTERS = 32_767
+_DAY_ZERO = dt.date(1899, 12, 31)  # the date of a cell that holds only a time
+_FIRST_SAFE_YEAR = 1901  # Excel has no dates before 1900, and takes 1900 for a leap year
+
+
+def read_workbook(path: Path, columns: Sequence[str], *, sheet: str | int | None, hand_typed: bool) -> Table:
+    """Read the named sheet, or else the first that has the most of `columns`."""
+    import fastexcel
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_size(path, size=sum(part.file_size for part in archive.infolist()))
+        book = fastexcel.read_excel(path)
+        name, text, place = _choose_sheet(book, path, columns, sheet)
+        # As text, numbers lose digits; as floats, text such as 007 becomes a number; as booleans,
+        # just the numbers and booleans are filled. Together the three give each cell as it is stored.
+        floats, flags = (_load(book, name, kind).to_polars() for kind in ("float", "boolean"))
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise unreadable(path, error) from error
+
+    titles = text.row(place) if text.height else ()
+    below = text.slice(place + 1)
+    lines = pl.int_range(place + 2, place + 2 + below.height, eager=True)
+    rows, _ = layout.table_rows(below, lines, path, unit="row", totals=not hand_typed)
+    text, floats, flags = (cells[rows + place + 1] for cells in (text, floats, flags))
+    kept = layout.table_columns(text, titles)
+    header = [titles[index] or "" for index in kept]
+    data, number_cells = {}, {}
+    for column, index in zip(layout.unique_names(header), kept):
+        cells, flag = text.to_series(index), flags.to_series(index)
+        is_truth = flag.is_not_null() & cells.is_in(["true", "false"])
+        values = floats.to_series(index).set(flag.is_null() | is_truth, None)
+        if values.count() == cells.count():
+            data[column] = numbers.narrowed(values)
+        elif is_truth.sum() == cells.count():
+            data[column] = flag
+        elif values.count():
+            data[column], number_cells[column] = numbers.as_text(values).fill_null(cells), values
+        else:
+            data[column] = _dates_or_text(cells)
+    return Table(
+        path=path,
+        data=pl.DataFrame(data),
+        header=header,
+        lines=lines.gather(rows),
+        sheet=name,
+        number_cells=number_cells,
+        whole_file=False,
+    )
+
+
+def _load(book: Any, name: str, kind: str) -> Any:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _choose_sheet(
+    book: Any, path: Path, columns: Sequence[str], sheet: str | int | None
+) -> tuple[str, pl.DataFrame, int]:
+    """A sheet's name, its cells as text, and the place of its header."""
+    names = book.sheet_names
+    if sheet is not None:
+        known = {str(number): name for number, name in enumerate(names, 1)}
+        known |= {layout.name_key(name): name for name in names}
+        if (key := layout.name_key(str(sheet))) not in known:
+            raise SteelyardError(f"{path}: {unknown('sheet', sheet, names)}")
+        names = [known[key]]
+    wanted = len(set(map(layout.name_key, columns)))
+    candidates = []
+    for name in names:
+        loaded = _load(book, name, "string")
+        text = loaded.to_polars()
+        place, found = layout.find_header(text.head(layout.SEARCHED_ROWS).rows(), columns)
+        merit = (found, loaded.visible == "visible", text.height > place + 1, text.width > 1)
+        candidates.append((merit, (name, text, place)))
+        if merit == (wanted, True, True, True):
+            break
+    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _dates_or_text(cells: pl.Series) -> pl.Series:
+    moments = cells.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    if moments.count() < cells.count():
+        return cells.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
+    if (moments.dt.date() == _DAY_ZERO).all():
+        return moments.dt.time()
+    return moments.dt.date() if (moments.dt.time() == dt.time()).all() else moments
+
+
+def check_sheet_size(path: Path, rows: int, columns: int) -> None:
+    """Refuse a table that no sheet can hold."""
+    if rows > MAX_SHEET_ROWS or columns > MAX_SHEET_COLUMNS:
+        raise SteelyardError(
+            f"Cannot write {path}: the table has {rows:,} rows and {columns:,} columns, and a sheet holds "
+            f"{MAX_SHEET_ROWS:,} by {MAX_SHEET_COLUMNS:,}. Write a .csv or .parquet file."
+        )
+
+
+class _Exact(float):
+    """A float that keeps its 17th digit, which xlsxwriter's format would drop."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(float(self))
+
+
+def write_workbook(
+    frame: pl.DataFrame,
+    header: Sequence[str],
+    path: Path,
+    *,
+    sheet: str | None,
+    number_cells: Mapping[str, pl.Series],
+) -> None:
+    """Write one sheet. Text is always stored as text, never as a formula or a link."""
+    import xlsxwriter
+
+    for cells in frame.select(pl.col(pl.String)):
+        if (cells.str.len_chars() > MAX_CELL_CHARACTERS).any():
+            raise ValueError(f"column {cells.name!r} has text of over {MAX_CELL_CHARACTERS:,} characters")
+    mixed = {frame.columns.index(name): values.to_list() for name, values in number_cells.items()}
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, path.open("wb") as file:
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": folder})
+        page = book.add_worksheet(sheet and sheet[:31])
+        page.freeze_panes(1, 0)
+        patterns = {dt.date: "yyyy-mm-dd", dt.datetime: "yyyy-mm-dd hh:mm:ss", dt.time: "hh:mm:ss"}
+        styles = {kind: book.add_format({"num_format": pattern}) for kind, pattern in patterns.items()}
+        plain = book.add_format()
+
+        def write_text(row: int, place: int, text: str) -> None:
+            if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup
+                page.write_rich_string(row, place, text[:1], plain, text[1:])
+            else:
+                page.write_string(row, place, text)
+
+        for place, name in enumerate(header):
+            page.set_column(place, place, 19 if frame.dtypes[place].is_temporal() else max(10, len(name) + 2))
+            write_text(0, place, name)
+        for row, values in enumerate(frame.iter_rows(), 1):
+            for place, value in enumerate(values):
+                if place in mixed and mixed[place][row - 1] is not None:
+                    value = mixed[place][row - 1]
+                if isinstance(value, bool):
+                    page.write_boolean(row, place, value)
+                elif isinstance(value, int | float) and math.isfinite(value):
+                    page.write_number(row, place, _Exact(value))
+                elif type(value) in styles and getattr(value, "year", _FIRST_SAFE_YEAR) >= _FIRST_SAFE_YEAR:
+                    page.write_datetime(row, place, value, styles[type(value)])
+                elif value is not None:
+                    write_text(row, place, str(value))
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
