@@ -21,6 +21,7 @@ VARIANTS = {
     "thousands": GERMAN.replace("1200", "1.200"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308", 1),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "title": "Survey, wave 2\n\nExported 2024\n" + GERMAN,
@@ -112,3 +113,8 @@ def test_any_text_is_read_as_the_standard_library_wrote_it(saved, seed):
     text = io.StringIO()
     csv.writer(text, delimiter=",;"[seed // 4 % 2]).writerows([["id", "p", "q"], *rows])
     assert read_table(saved(text.getvalue()), columns=["id"]).data.rows() == list(map(tuple, rows))
+
+
+def test_a_row_of_units_is_left_out_aloud(saved):
+    with pytest.warns(SteelyardWarning, match="in line 2"):
+        assert read(saved(CLEAN.replace("y\n", "y\n,-,(persons),[kg]\n"))).rows() == ROWS

@@ -91,3 +91,8 @@ def test_missing_and_oversized_files(saved, tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "MAX_ROWS", 2)
     with pytest.raises(SteelyardError, match="3 rows, and the limit is 2"):
         read(saved("a\n1\n2\n3\n"))
+
+
+def test_categories_stay_as_typed(saved):
+    table = read_table(saved("rate;code\n10%;1.100\n 20%;1.200\n"))
+    assert table.frame([], categorical=["Rate", "code"]).rows() == [("10%", "1.100"), ("20%", "1.200")]

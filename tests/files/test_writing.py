@@ -144,3 +144,17 @@ def test_what_a_format_cannot_hold_is_refused(saved, tmp_path):
         with pytest.raises(SteelyardError, match=message):
             write_frame(frame, tmp_path / name)
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_date_can_be_user_missing(tmp_path):
+    path = tmp_path / "in.sav"
+    pyreadstat.write_sav(
+        pl.DataFrame({"day": [86400.0, 864000.0, None]}),
+        path,
+        variable_format={"day": "DATE11"},
+        missing_ranges={"day": [86400.0]},
+        variable_value_labels={"day": {86400.0: "unknown"}},
+    )
+    assert_same_file(pyreadstat.read_sav, path, weigh(path, "out.sav"), user_missing=True)
+    for written in (path, weigh(path, "out.dta")):
+        assert read(written)["day"].to_list() == [None, dt.date(1582, 10, 24), None]

@@ -92,29 +92,40 @@ class Table:
             raise SteelyardError(f"{self.path}: columns {places} are all named {name!r}. Rename all but one.")
         return found[0]
 
-    def where(self, row: int) -> str:
-        """The place in the file of a row, counted from 0."""
-        sheet = f", sheet {self.sheet!r}" if self.sheet else ""
-        number = row + 1 if self.lines is None else self.lines[row]
-        return f"{self.path}{sheet}, {'line' if self.dialect else 'row'} {number}"
+    def line(self, row: int) -> str:
+        """What the file's own program calls a row that is counted from 0, such as "line 5"."""
+        return f"{'line' if self.dialect else 'row'} {row + 1 if self.lines is None else self.lines[row]}"
 
-    def frame(self, columns: Iterable[str] | None = None, *, numeric: Iterable[str] = ()) -> pl.DataFrame:
+    def where(self, row: int) -> str:
+        """The file, sheet and line of a row."""
+        sheet = f", sheet {self.sheet!r}" if self.sheet else ""
+        return f"{self.path}{sheet}, {self.line(row)}"
+
+    def frame(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        numeric: Iterable[str] = (),
+        categorical: Iterable[str] = (),
+    ) -> pl.DataFrame:
         """The named columns (or all), under the names given, with null for what is missing.
 
-        Those in `numeric` are floats. The others are numbers or booleans where they plainly are, and
-        otherwise stripped text, with value labels in place of codes.
+        Those in `numeric` are floats, and otherwise those in `categorical` are stripped text, with value
+        labels in place of codes. The rest are numbers or booleans where they plainly are, and else such text.
         """
-        numeric = list(numeric)
-        floats = {self.find(name) for name in numeric}
-        names = dict.fromkeys(self.columns if columns is None else [*columns, *numeric])
-        return pl.DataFrame(
-            {name: self.floats(name) if self.find(name) in floats else self._values(name) for name in names}
-        )
+        numeric, categorical = list(numeric), list(categorical)
+        readers = {self.find(name): self._categories for name in categorical}
+        readers |= {self.find(name): self.floats for name in numeric}
+        names = dict.fromkeys(self.columns if columns is None else [*columns, *numeric, *categorical])
+        return pl.DataFrame({name: readers.get(self.find(name), self._values)(name) for name in names})
+
+    def _categories(self, name: str) -> pl.Series:
+        return self.text(name).replace(self.labels(name))
 
     def labels(self, name: str) -> dict[str, str]:
         """The level name of each code, such as {"1": "Male"}; empty if the column has no value labels."""
         column = self.find(name)
-        labels = self.codebook.value_labels.get(column, {})
+        labels = {} if self.data[column].dtype.is_temporal() else self.codebook.value_labels.get(column, {})
         if self.data[column].dtype == pl.String:
             named = {str(code).strip(): label.strip() for code, label in labels.items()}
         else:
@@ -131,8 +142,10 @@ class Table:
     def valid(self, column: str) -> pl.Series:
         """A column as it came, with null for its user-missing codes."""
         cells = self.data[column]
+        codes = self.codebook.raw.get(column, cells)
         for span in self.codebook.missing_ranges.get(column, []):
-            cells = cells.set(cells.is_between(pl.lit(span["lo"]), pl.lit(span["hi"])), None)
+            missing = codes.is_between(pl.lit(span["lo"]), pl.lit(span["hi"]))
+            cells = pl.select(pl.when(~missing).then(cells)).to_series()
         return cells
 
     def text(self, name: str) -> pl.Series:
@@ -142,10 +155,9 @@ class Table:
     def levels(self, name: str) -> pl.Series | None:
         """A column's value labels, unless most of its values have none, as with a top-coded income."""
         if labels := self.labels(name):
-            codes = self.text(name)
-            seen = codes.drop_nulls().unique()
+            seen = self.text(name).drop_nulls().unique()
             if len(seen) and 2 * seen.is_in(list(labels)).sum() >= len(seen):
-                return codes.replace(labels)
+                return self._categories(name)
         return None
 
     def floats(self, name: str, *, rows: pl.Series | None = None) -> pl.Series:
@@ -194,7 +206,7 @@ class Table:
         """The cells that someone typed and that have to be read as numbers."""
         if column in self.number_cells:
             cells = cells.set(self.number_cells[column].is_not_null(), None)
-        return numbers.without_missing(numbers.stripped(cells))
+        return numbers.figures(cells)
 
     def _plain_numbers(self, column: str, cells: pl.Series) -> pl.Series | None:
         text = self._typed_text(column, cells)

@@ -47,7 +47,7 @@ def read_delimited(path: Path, columns: Sequence[str], *, encoding: str | None, 
     else:
         starts, widths = pl.int_range(cells.height, eager=True), None
     lines = starts + last_line + 1
-    rows, footer = layout.table_rows(cells, lines, path, unit="line", totals=not hand_typed)
+    rows, left_out = layout.table_rows(cells, lines, path, unit="line", hand_typed=hand_typed)
     if len(rows) < cells.height:
         cells, lines = cells[rows], lines.gather(rows)
     kept = layout.table_columns(cells, header)
@@ -61,7 +61,7 @@ def read_delimited(path: Path, columns: Sequence[str], *, encoding: str | None, 
     dialect = Dialect(
         separator=separator, encoding=encoding, byte_order_mark=byte_order_mark, newline=newline
     )
-    whole_file = not footer and not "".join(head[:first_line]).strip()
+    whole_file = not left_out and not "".join(head[:first_line]).strip()
     return Table(path=path, data=cells, header=header, lines=lines, dialect=dialect, whole_file=whole_file)
 
 

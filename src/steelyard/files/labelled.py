@@ -47,10 +47,12 @@ def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -
                 values = [None if isinstance(value, str) else value for value in values]
             data[name] = _series(values, is_text=meta.readstat_variable_types[name] == "string")
         if dates := [name for name, cells in data.items() if cells.dtype.is_temporal() and name not in raw]:
-            columns, _ = readers[kind](
+            columns, stored = readers[kind](
                 path, usecols=dates, disable_datetime_conversion=True, **options, **keep_codes
             )
             raw |= {name: pl.Series(name, columns[name], dtype=pl.Float64, strict=False) for name in dates}
+            meta.missing_ranges |= stored.missing_ranges
+            meta.variable_value_labels |= stored.variable_value_labels
         value_labels = meta.variable_value_labels
         if catalogue:
             source = catalogue

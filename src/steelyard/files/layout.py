@@ -1,6 +1,7 @@
 """Where the table lies in a page of cells: under titles, between blank rows, above notes and totals."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,13 +15,15 @@ SEARCHED_ROWS = 200
 Row = Sequence[str | None]
 
 _FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[\d\s.,'’:/eE+-]*[%)€]?")  # a number, date or time
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|insgesamt|totaal|totale)\s*:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|insgesamt|totaal|totale)\s*:?", re.IGNORECASE)
+_UNIT = re.compile(r"\(.*\)|\[.*\]|-+")
 _NOTE = re.compile(r"[#*©]|(sources?|notes?)\b", re.IGNORECASE)
 
 
 def name_key(name: str) -> str:
     """A name without its letter case and stray spaces."""
-    return " ".join(name.replace("\ufeff", "").replace("\u200b", "").split()).casefold()
+    visible = unicodedata.normalize("NFC", name).replace("\ufeff", "").replace("\u200b", "")
+    return " ".join(visible.split()).casefold()
 
 
 def is_figure(cell: str) -> bool:
@@ -79,9 +82,9 @@ def table_columns(cells: pl.DataFrame, header: Row) -> list[int]:
 
 
 def table_rows(
-    cells: pl.DataFrame, lines: pl.Series, path: Path, *, unit: str, totals: bool
+    cells: pl.DataFrame, lines: pl.Series, path: Path, *, unit: str, hand_typed: bool
 ) -> tuple[pl.Series, bool]:
-    """The places of the rows of data among the text `cells` under a header, and whether a footer follows."""
+    """The places of the rows of data among the text `cells` under a header, and whether text is left out."""
     blank = pl.int_range(cells.height, eager=True)
     for column in cells:
         blank = blank.filter(_blank(column.gather(blank)))
@@ -89,20 +92,25 @@ def table_rows(
     if len(blank):
         rows = rows.filter(~rows.is_in(blank.implode()))
         cells = cells[rows]
-    end = _start_of_notes(cells, rows)
-    if totals and end > 2 and _ends_in_totals(cells.head(end), f"{path}, {unit} {lines[rows[end - 1]]}"):
-        end -= 1
-    if end < len(rows):
+    start = int(cells.height > 1 and cells.width > 1 and _is_units(cells.row(0)))
+    end = start + _start_of_notes(cells.slice(start), rows.slice(start), hand_typed=hand_typed)
+    if not hand_typed and end > start + 2:
+        end -= _ends_in_totals(cells[start:end], f"{path}, {unit} {lines[rows[end - 1]]}")
+    if left_out := [*rows[:start], *rows[end:]]:
         warnings.warn(
-            f"{path}: left out the notes or totals under the table "
-            f"({unit} {listing(lines.gather(rows[end:]))}).",
+            f"{path}: left out the notes or totals in {unit} {listing(lines.gather(left_out))}.",
             SteelyardWarning,
             stacklevel=2,
         )
-    return rows.head(end), end < len(rows)
+    return rows[start:end], bool(left_out)
 
 
-def _start_of_notes(cells: pl.DataFrame, places: pl.Series) -> int:
+def _is_units(row: Row) -> bool:
+    """Whether a row has only dashes, and words in brackets such as (kg)."""
+    return all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in _filled(row).values())
+
+
+def _start_of_notes(cells: pl.DataFrame, places: pl.Series, *, hand_typed: bool) -> int:
     """Notes are last, nearly empty and wordy, and something shows that they are not a nonrespondent's row."""
     start = cells.height
     while cells.width > 1 and start > max(1, cells.height - SEARCHED_ROWS):
@@ -117,12 +125,13 @@ def _start_of_notes(cells: pl.DataFrame, places: pl.Series) -> int:
     above = cells.head(start).tail(SEARCHED_ROWS)
     for index in range(start, cells.height):
         for place, cell in _filled(cells.row(index)).items():
-            column = numbers.without_missing(numbers.stripped(above.to_series(place))).drop_nulls()
+            column = numbers.figures(above.to_series(place)).drop_nulls()
             out_of_place = len(column) and all(map(is_figure, column))
-            set_apart = " " in cell and (places[index] > places[index - 1] + 1 or cell.count(" ") > 3)
+            after_gap = places[index] > places[index - 1] + 1 and not hand_typed
+            set_apart = cell.count(" ") > (0 if after_gap else 3)
             if cell.lower() not in numbers.NO_NUMBER and (out_of_place or set_apart or _NOTE.match(cell)):
                 # A row right above the first sure note may be data, unless it is bare of all else too.
-                while index > start and _lacks_a_constant(above, cells.row(index - 1)):
+                while not hand_typed and index > start and _lacks_a_constant(above, cells.row(index - 1)):
                     index -= 1
                 return index
     return cells.height
@@ -139,7 +148,7 @@ def _total_labels(cells: pl.DataFrame) -> list[str]:
     return [
         cell
         for place, cell in _filled(cells.row(-1)).items()
-        if _TOTAL.fullmatch(cell) and (cells.to_series(place).str.strip_chars() == cell).sum() == 1
+        if TOTAL.fullmatch(cell) and (cells.to_series(place).str.strip_chars() == cell).sum() == 1
     ]
 
 
@@ -161,7 +170,7 @@ def _ends_in_totals(cells: pl.DataFrame, where: str) -> bool:
 
 
 def _ends_in_sum(cells: pl.Series) -> bool:
-    for values in numbers.readings(numbers.without_missing(numbers.stripped(cells))).values():
+    for values in numbers.readings(numbers.figures(cells)).values():
         parts, last = values.head(-1), values[-1]
         if last and (parts != 0).sum() > 1 and abs(float(parts.sum()) - last) <= 1e-3 * abs(last):
             return True

@@ -15,18 +15,22 @@ EXACT_DIGITS = 15
 
 def stripped(cells: pl.Series) -> pl.Series:
     """Text without stray spaces, and null where there is none."""
-    text = cells.str.strip_chars().str.strip_chars("\u200b\ufeff")
+    text = cells.str.strip_chars().str.strip_chars("\u200b\ufeff").str.normalize("NFC")
     return text.set(text.is_in(NO_TEXT), None)
 
 
-def without_missing(text: pl.Series) -> pl.Series:
+def figures(cells: pl.Series) -> pl.Series:
     """Stripped text, with null for each spelling of a missing number."""
+    if cells.cast(pl.Float64, strict=False).is_finite().sum() == cells.count():
+        return cells
+    text = stripped(cells)
     return text.set(text.str.to_lowercase().is_in(NO_NUMBER), None)
 
 
 def parse(text: pl.Series, mark: str) -> pl.Series:
     """Read stripped text with the given decimal mark; null where a cell is no finite number."""
-    plain = text.cast(pl.Float64, strict=False)
+    pointed = text if mark == "." else text.str.replace(",", ".", literal=True)
+    plain = pointed.cast(pl.Float64, strict=False)
     if plain.null_count() > text.null_count() or (mark == "," and _holds(text, ".")):
         plain = _parse_dressed(text, mark)
     return plain.set(~plain.is_finite(), None)
@@ -37,7 +41,9 @@ def _parse_dressed(text: pl.Series, mark: str) -> pl.Series:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
     number = rf"^[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+|\s*%)?$"
     text = (
-        text.str.replace_all("[−–]", "-").str.replace(r"\s*[$€£¥]\s*", "").str.replace(r"^\((.*)\)$", "-${1}")
+        text.str.replace_all("[−–]", "-")
+        .str.replace(r"\s*[$€£¥]\s*", "")
+        .str.replace(r"^\((.*)\)$|^(.*\d)-$", "-${1}${2}")
     )
     digits = text.str.replace_all(group, "").str.replace_many([",", "%"], [".", "e-2"])
     return digits.cast(pl.Float64, strict=False).set(~text.str.contains(number), None)

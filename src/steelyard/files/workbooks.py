@@ -41,7 +41,7 @@ def read_workbook(path: Path, columns: Sequence[str], *, sheet: str | int | None
     titles = text.row(place) if text.height else ()
     below = text.slice(place + 1)
     lines = pl.int_range(place + 2, place + 2 + below.height, eager=True)
-    rows, _ = layout.table_rows(below, lines, path, unit="row", totals=not hand_typed)
+    rows, _ = layout.table_rows(below, lines, path, unit="row", hand_typed=hand_typed)
     text, floats, flags = (cells[rows + place + 1] for cells in (text, floats, flags))
     kept = layout.table_columns(text, titles)
     header = [titles[index] or "" for index in kept]

@@ -104,7 +104,7 @@ def _carry(table: Table, names: list[str], path: Path) -> tuple[dict[str, pl.Ser
     columns, value_labels = {}, {}
     for name in names:
         cells = table.typed(name) if table.dialect else table.valid(name)
-        if labels := book.value_labels.get(name):
+        if (labels := book.value_labels.get(name)) and not cells.dtype.is_temporal():
             if labelled.keeps_codes(path, cells, labels):
                 is_text = cells.dtype == pl.String
                 value_labels[name] = {c: text for c, text in labels.items() if isinstance(c, str) == is_text}
@@ -119,6 +119,8 @@ def _carry(table: Table, names: list[str], path: Path) -> tuple[dict[str, pl.Ser
 
 def _write(frame: pl.DataFrame, header: list[str], path: Path, *, source: Table) -> None:
     kind = format_of(path)
+    if kind != "Parquet":
+        frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
     with atomic_write(path) as scratch:
         try:
             if kind == "Parquet":
@@ -161,8 +163,6 @@ def _simple_types(frame: pl.DataFrame) -> pl.DataFrame:
         else:
             fits = kind.is_float() or kind in (pl.Boolean, pl.Date, pl.Time, pl.Object)
             fits = fits or (isinstance(kind, pl.Datetime) and not kind.time_zone)
-        if kind == pl.Duration:
-            return cells.dt.to_string()
         if kind.is_decimal() and not numbers.holds_codes(cells.cast(pl.String)):
             return cells.cast(pl.Float64)
         return cells if fits else cells.cast(pl.String)

@@ -1,0 +1,288 @@
+"""The targets file: one figure a row, under `variable,level,total` and the optional `group` and `kind`.
+
+People keep these files, so a spelling that is accepted here must keep its meaning.
+"""
+
+import csv
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from steelyard.errors import SteelyardError, unknown
+from steelyard.files import numbers
+from steelyard.files.atomic import FilePath
+from steelyard.files.contents import Table
+from steelyard.files.formats import format_of
+from steelyard.files.layout import TOTAL, name_key
+from steelyard.files.tables import read_table
+from steelyard.files.writing import write_frame
+from steelyard.survey.frame import spelling
+from steelyard.survey.targets import Columns, Targets
+
+CROSS = "*"
+# The cells that each kind of row fills. The first four kinds need not be named, as their cells tell them apart.
+_CELLS = {
+    "size": ("total",),
+    "count": ("variable", "level", "total"),
+    "total": ("variable", "total"),
+    "group total": ("variable", "level", "total", "group"),
+    "minimum": ("variable", "total"),
+    "maximum": ("variable", "total"),
+    "se": ("variable", "total"),
+    "quantile": ("variable", "level", "total"),
+    "shape": ("variable", "level", "total"),
+    "covers": ("level",),
+    "rescale": ("level",),
+}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "covers": {"frame": "frame", "eligible": "eligible"},
+    "rescale": {"yes": True, "no": False, "true": True, "false": False},
+}
+
+
+class _Row(NamedTuple):
+    variable: Any = None
+    level: Any = None
+    total: Any = None
+    group: Any = None
+    kind: Any = None
+
+
+def read_targets(
+    path: FilePath, *, encoding: str | None = None, sheet: str | int | None = None, decimal: str | None = None
+) -> Targets:
+    """Read a targets file, in any format and with the options of `read`."""
+    table = read_table(
+        path, columns=_Row._fields[:3], encoding=encoding, sheet=sheet, decimal=decimal, hand_typed=True
+    )
+    rows = _read_rows(table)
+    shares = table.text("total").str.ends_with("%").fill_null(False).to_list()
+    seen: dict[tuple, int] = {}
+    margins: dict[Any, bool] = {}
+    for place, row in enumerate(rows):
+        level = None if row.kind in _SETTINGS else spelling(row.level)
+        first = seen.setdefault((row.kind, row.variable, row.group, level), place)
+        if first != place:
+            raise SteelyardError(f"{table.where(place)} repeats the target of {table.line(first)}. Keep one.")
+        if shares[place] and row.kind in ("size", "group total"):
+            raise SteelyardError(
+                f"{table.where(place)}: a {row.kind} cannot be a percentage. Give the amount."
+            )
+        if (
+            row.kind == "count"
+            and margins.setdefault(row.variable, shares[place]) != shares[place]
+            and row.total
+        ):
+            raise SteelyardError(
+                f"{table.where(place)}: {row.variable!r} mixes percentages and counts. Use one or the other."
+            )
+    kept = [place for place in range(len(rows)) if not _is_sum(rows, place)]
+    try:
+        return _assemble(_shares_as_totals([rows[i] for i in kept], [shares[i] for i in kept]))
+    except SteelyardError as error:
+        raise SteelyardError(f"{table.path}: {error}") from error
+
+
+def _read_rows(table: Table) -> list[_Row]:
+    """The rows, each with its kind, its numbers read and its crossed names split."""
+    for name in table.columns:
+        meant = get_close_matches(
+            name_key(name), ["kind", "type", "by", "group", "se", "minimum", "maximum"], 1, 0.75
+        )
+        if meant and name_key(name) not in _Row._fields:
+            raise SteelyardError(
+                f"{table.path}: the column {name!r} would be ignored. Rename it 'note' if it is one. "
+                "Targets are given under 'variable', 'level', 'total', 'group' and 'kind'."
+            )
+    cells = {name: table.text(name) if table.matches(name) else [None] * len(table) for name in _Row._fields}
+    cells["total"] = table.floats("total")
+    spelled: dict[str, str] = {}
+    rows: list[_Row] = []
+    for place, row in enumerate(map(_Row._make, zip(*cells.values()))):
+        # A variable may be named just once, beside the first of its levels.
+        if row.level and not row.variable and not row.kind and rows and rows[-1].level:
+            row = row._replace(
+                variable=rows[-1].variable, group=row.group or rows[-1].group, kind=rows[-1].kind
+            )
+        variable, group = (
+            name and spelled.setdefault(name_key(name), name) for name in (row.variable, row.group)
+        )
+        rows.append(_classified(row._replace(variable=variable, group=group), table.where(place)))
+    at_numbers = pl.Series([row.kind in ("quantile", "shape") for row in rows])
+    points = table.floats("level", rows=at_numbers) if at_numbers.any() else None
+    for place, row in enumerate(rows):
+        if points is not None and at_numbers[place]:
+            rows[place] = row._replace(level=points[place])
+        elif row.kind == "count" and CROSS in row.variable:
+            rows[place] = _uncrossed(row, table.where(place))
+    return rows
+
+
+def _classified(row: _Row, where: str) -> _Row:
+    implied = "group total" if row.group else "count" if row.level else "total" if row.variable else "size"
+    kind = name_key(row.kind or implied)
+    if kind not in _CELLS:
+        raise SteelyardError(f"{where}: {unknown('kind', row.kind, _CELLS)}")
+    for name, cell in zip(_Row._fields[:4], row):
+        if cell is None and name in _CELLS[kind]:
+            raise SteelyardError(f"{where}: the {name} is blank. Fill it in, or delete the row.")
+        if cell is not None and name not in _CELLS[kind]:
+            raise SteelyardError(f"{where}: a row of the kind {kind!r} has no {name!r}. Clear that cell.")
+    if kind in _SETTINGS and name_key(row.level) not in _SETTINGS[kind]:
+        raise SteelyardError(f"{where}: {unknown(f'value of {kind}', row.level, _SETTINGS[kind])}")
+    return row._replace(kind=kind)
+
+
+def _uncrossed(row: _Row, where: str) -> _Row:
+    def split(text: str) -> tuple[str, ...]:
+        return tuple(map(str.strip, next(csv.reader([text], delimiter=CROSS, skipinitialspace=True))))
+
+    try:
+        names = split(row.variable)
+        levels = split(row.level) if len(names) > 1 else (row.level,)
+    except csv.Error:
+        names, levels = (), ("",)
+    if len(levels) != len(names) or not all(names + levels):
+        raise SteelyardError(
+            f"{where}: {row.variable!r} needs one level for each of its columns, joined by {CROSS}, "
+            f"not {row.level!r}. Put quotes around a name or level that itself holds {CROSS}."
+        )
+    return row._replace(variable=names, level=levels) if len(names) > 1 else row._replace(variable=names[0])
+
+
+def _is_sum(rows: list[_Row], place: int) -> bool:
+    """Whether a row says Total and only adds up the counts above it: its margin's, or the whole file's."""
+    row = rows[place]
+    if row.kind not in ("count", "total") or not TOTAL.fullmatch(str(row.level or row.variable)):
+        return False
+    above = [other for other in rows[:place] if other.variable == row.variable or not row.level]
+    counted = sum(other.kind == "count" for other in above) > 1
+    return counted and math.isclose(sum(other.total or 0 for other in above), row.total)
+
+
+def _shares_as_totals(rows: list[_Row], shares: list[bool]) -> list[_Row]:
+    """Multiply by the population size the percentages that `Targets` would take for amounts."""
+    scaled = [share and row.kind not in ("count", "quantile") for row, share in zip(rows, shares)]
+    if not any(scaled):
+        return rows
+    size = _assemble(rows).size
+    if size is None:
+        raise SteelyardError("A percentage needs the population size. Add a row with only a total.")
+    return [row._replace(total=row.total * size) if scale else row for row, scale in zip(rows, scaled)]
+
+
+def _assemble(rows: list[_Row]) -> Targets:
+    single: dict[str, dict] = defaultdict(dict)
+    by_level: dict[str, dict] = defaultdict(dict)
+    settings = {}
+    for row in rows:
+        if row.kind in _SETTINGS:
+            settings[row.kind] = _SETTINGS[row.kind][name_key(row.level)]
+        elif "level" in _CELLS[row.kind]:
+            key = (row.variable, row.group) if row.group else row.variable
+            by_level[row.kind].setdefault(key, {})[row.level] = row.total
+        else:
+            single[row.kind][row.variable] = row.total
+    low, high = single["minimum"], single["maximum"]
+    return Targets(
+        size=single["size"].get(None),
+        counts=by_level["count"],
+        totals=single["total"],
+        totals_by=by_level["group total"],
+        ranges={name: (low.get(name, -math.inf), high.get(name, math.inf)) for name in low | high},
+        standard_errors=single["se"],
+        quantiles=by_level["quantile"],
+        shape=by_level["shape"],
+        **settings,
+    )
+
+
+def write_targets(
+    targets: Targets, path: FilePath, *, overwrite: bool = False, inputs: Iterable[FilePath] = ()
+) -> None:
+    """Write targets so that `read_targets` gives them back, with their levels as text."""
+    write_frame(_sheet(_rows_of(targets), Path(path)), path, overwrite=overwrite, inputs=inputs)
+
+
+def write_template(
+    path: FilePath,
+    *,
+    counts: Mapping[Columns, Iterable[Any]] | None = None,
+    totals: Iterable[str] = (),
+    overwrite: bool = False,
+    inputs: Iterable[FilePath] = (),
+) -> None:
+    """Write a targets file to fill in: a row for each level in `counts` and each column in `totals`.
+
+    A filled-in template looks like any other file, so nothing is replaced without `overwrite`.
+    """
+    rows = [_count_row(name, level) for name, levels in (counts or {}).items() for level in levels]
+    rows += [_Row(name) for name in totals]
+    if not rows:
+        raise SteelyardError("The template would be empty. Name at least one column to count or to total.")
+    if Path(path).exists() and not overwrite:
+        raise SteelyardError(f"{path} exists. Choose another name, or pass --overwrite to replace it.")
+    write_frame(_sheet(rows, Path(path)), path, overwrite=overwrite, inputs=inputs)
+
+
+def _rows_of(targets: Targets) -> Iterator[_Row]:
+    if targets.size is not None:
+        yield _Row(total=targets.size)
+    for name, margin in targets.counts.items():
+        yield from (_count_row(name, level)._replace(total=count) for level, count in margin.items())
+    yield from (_Row(name, total=total) for name, total in targets.totals.items())
+    yield from (_Row(name, total=se, kind="se") for name, se in targets.standard_errors.items())
+    for (name, group), parts in targets.totals_by.items():
+        yield from (_Row(name, _level(level), total, group) for level, total in parts.items())
+    for name, ends in targets.ranges.items():
+        yield from (
+            _Row(name, total=end, kind=kind)
+            for kind, end in zip(("minimum", "maximum"), ends)
+            if math.isfinite(end)
+        )
+    if targets.covers:
+        yield _Row(level=targets.covers, kind="covers")
+    if targets.rescale:
+        yield _Row(level="yes", kind="rescale")
+    for kind, tables in [("quantile", targets.quantiles), ("shape", targets.shape)]:
+        for name, points in tables.items():
+            yield from (_Row(name, _figure(point), total, kind=kind) for point, total in points.items())
+
+
+def _count_row(name: Columns, level: Any) -> _Row:
+    def join(parts: Iterable[str]) -> str:
+        text = io.StringIO()
+        csv.writer(text, delimiter=CROSS).writerow(parts)
+        return text.getvalue().removesuffix("\r\n")
+
+    if isinstance(name, str):
+        return _Row(join([name]) if CROSS in name else name, _level(level))
+    return _Row(join(name), join(map(_level, level))) if len(name) > 1 else _count_row(name[0], level[0])
+
+
+def _level(level: Any) -> str:
+    text = str(level).removesuffix(".0") if isinstance(level, float) else str(level).strip()
+    if level is None or text in numbers.NO_TEXT:
+        raise SteelyardError(f"The level {level!r} would be read back as a blank cell. Give it another name.")
+    return text
+
+
+def _figure(number: float) -> str:
+    """Every digit of a number, with a closing 0 where 1.234 might be read as a thousand."""
+    text = repr(float(number)).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text
+
+
+def _sheet(rows: Iterable[_Row], path: Path) -> pl.DataFrame:
+    total_type = pl.String if format_of(path, writing=True) == "text" else pl.Float64
+    if total_type == pl.String:
+        rows = (row if row.total is None else row._replace(total=_figure(row.total)) for row in rows)
+    schema = dict.fromkeys(_Row._fields, pl.String) | {"total": total_type}
+    frame = pl.DataFrame(list(rows), schema=schema, orient="row")
+    return frame.drop(name for name in ("group", "kind") if not frame[name].count())
