@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Ints = NDArray[np.integer[Any]]
+Floats = NDArray[Any]
+Ints = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 CHUNK = 1 << 15
@@ -19,7 +19,7 @@ def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
-def sums(codes: Ints, values: Floats | None, count: int) -> Floats:
+def sums(codes: Ints, values: Floats | Mask | None, count: int) -> Floats:
     """The sum of the values under each code, or the number of rows if there are no values."""
     return np.bincount(codes, values, count).astype(float, copy=False)
 
@@ -29,15 +29,26 @@ def divide(top: Any, bottom: Any) -> Floats:
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)
 
 
+def distinct(keys: Ints, span: int) -> Ints:
+    """The distinct keys in order. Keys lie in [0, span)."""
+    if span > 64 * len(keys) + 4096:
+        keys = np.sort(keys)
+        return keys[np.diff(keys, prepend=-1) > 0]
+    present = np.zeros(span, bool)
+    present[keys] = True
+    return np.flatnonzero(present)
+
+
 def compact(keys: Ints, span: int) -> tuple[Ints, Ints]:
     """The distinct keys in order, and each row's position among them. Keys lie in [0, span)."""
     if span > 8 * len(keys) + 4096:
         return np.unique(keys, return_inverse=True)
-    present = np.zeros(span, bool)
-    present[keys] = True
-    if present.all():
-        return np.arange(span), keys
-    return np.flatnonzero(present), (np.cumsum(present) - 1).take(keys)
+    present = distinct(keys, span)
+    if len(present) == span:
+        return present, keys
+    position = np.empty(span, np.intp)
+    position[present] = np.arange(len(present))
+    return present, position.take(keys)
 
 
 def cross(codes: Sequence[Ints], counts: Sequence[int]) -> tuple[Ints, list[Ints]]:

@@ -67,6 +67,13 @@ class ConstraintMatrix:
         columns = np.tile(np.arange(cells), len(margins))
         return cls(dense, assemble(rows, columns, values, (int(starts[-1]), cells)), cell)
 
+    @classmethod
+    def of_groups(
+        cls, codes: Ints, levels: int, groups: Ints, count: int, values: Floats
+    ) -> "ConstraintMatrix":
+        """The sums of the values, with one row a level and one column a group."""
+        return cls(np.zeros((0, count)), assemble(codes, groups, values, (levels, count)))
+
     @property
     def split(self) -> int:
         """The number of rows in the table."""
@@ -159,9 +166,12 @@ class ConstraintMatrix:
         blocks = [self.dot(weights * row)[:, None] for row in other.dense]
         if other.split:
             cell = np.arange(len(weights)) if other.cell is None else other.cell
-            own = self.grouped(cell, other.table.shape[1], weights)
-            top = [full(own.table @ other.table.T)] if own.split else []
-            blocks.insert(0, np.vstack([*top, own.dense @ other.table.T]))
+            if self.cell is None and other.cell is None:
+                own, right = self, (other.table * weights).T
+            else:
+                own, right = self.grouped(cell, other.table.shape[1], weights), other.table.T
+            top = [full(own.table @ right)] if own.split else []
+            blocks.insert(0, np.vstack([*top, own.dense @ right]))
         return np.hstack(blocks)
 
     def tilt_within(self, multipliers: Floats, groups: Ints) -> Floats:

@@ -1,0 +1,147 @@
+"""Calibration and trimming as functions of the weights."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from steelyard.numerics import distances, newton
+from steelyard.numerics.arrays import Floats, Ints, Mask, compact, divide, sums
+from steelyard.numerics.constraints import ConstraintMatrix
+from steelyard.numerics.linearization import Sensitivity
+from steelyard.numerics.problem import Calibrated, Problem, Unreachable, embed
+from steelyard.numerics.resampling import Draw
+from steelyard.numerics.weighted_dirichlet import Dirichlet
+
+Pair = tuple[float, float]
+FREE: Pair = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Only the `counted` rows are calibrated. Any other row gets the weight 0.
+
+    The `estimated` rows have for targets their totals over the whole sample under the `design` weights. With
+    `trims`, every target is the total that the incoming weights give, and `limits` are earlier bounds to keep.
+    """
+
+    matrix: ConstraintMatrix
+    low: Floats
+    high: Floats
+    variance: Floats
+    sized: bool
+    counted: Mask
+    method: str | Dirichlet
+    design: Floats
+    certain: Mask
+    settled: Mask
+    surveyed: Mask  # the soft rows whose targets have a sampling error of their own
+    estimated: Mask
+    ratio_bounds: Pair = FREE
+    weight_bounds: Pair = FREE
+    penalty: Floats | None = None
+    households: Ints | None = None
+    trims: bool = False
+    limits: tuple[Floats, Floats] | None = None
+
+    def bounds(self, weights: Floats, draw: Draw) -> tuple[Floats | None, Floats | None]:
+        """The bounds on each row's new weight, or None on a side that has none."""
+        out = []
+        for side, tighter in enumerate([np.maximum, np.minimum]):
+            bound = None
+            if np.isfinite(self.ratio_bounds[side]):
+                bound = self.ratio_bounds[side] * weights
+            if np.isfinite(self.weight_bounds[side]):
+                flat = draw.scaled(np.full(len(weights), self.weight_bounds[side]))
+                bound = flat if bound is None else tighter(bound, flat)
+            out.append(bound)
+        if self.limits is None:
+            return out[0], out[1]
+        # The new bounds come first, and the earlier ones hold as far as they allow.
+        lower, upper = (FREE[side] if bound is None else bound for side, bound in enumerate(out))
+        with np.errstate(invalid="ignore"):
+            floor, ceiling = (draw.responding(draw.scaled(limit)) for limit in self.limits)
+        return np.clip(np.fmin(floor, weights), lower, upper), np.clip(
+            np.fmax(ceiling, weights), lower, upper
+        )
+
+    def _problem(self, weights: Floats, draw: Draw) -> Problem:
+        low, high = self.low, self.high
+        if self.trims:
+            low = high = self.matrix.dot(weights * self.counted)
+            if weights.min() < 0:
+                weights = np.where(weights < 0, 0.01 * weights.mean(), weights)
+        if self.estimated.any():
+            totals = self.matrix.dot(draw.scaled(self.design))
+            low, high = np.where(self.estimated, totals, low), np.where(self.estimated, totals, high)
+        if draw.jitter and self.surveyed.any():
+            noise = draw.noise(self.variance * self.surveyed)
+            low, high = low + noise, high + noise
+        return Problem(
+            self.matrix, low, high, self.variance, self.sized, weights, *self.bounds(weights, draw)
+        )
+
+    @cached_property
+    def _matrix_counted(self) -> ConstraintMatrix:
+        return self.matrix if self.counted.all() else self.matrix.take(self.counted)
+
+    def solve(self, weights: Floats, draw: Draw) -> Calibrated:
+        """Raises `Unreachable`."""
+        problem = self._problem(weights, draw)
+        active = self.counted
+        if draw.factor is not None and (isinstance(self.method, Dirichlet) or self.households is not None):
+            active = active & (problem.start > 0)
+        problem = problem.given(active, matrix=self._matrix_counted if active is self.counted else None)
+
+        def of_active(values: np.ndarray) -> np.ndarray:
+            return values if len(problem.start) == len(active) else values[active]
+
+        penalty = None if self.penalty is None else of_active(self.penalty)
+        copies = None if draw.factor is None else of_active(draw.factor)
+        certain, settled = of_active(self.certain), of_active(self.settled)
+        groups = None
+        if self.households is not None:
+            groups = compact(of_active(self.households), len(active))[1]
+            members = sums(groups, None, 0)
+            problem = problem.pooled(groups, members)
+            # A household has the distance of all its members, and is certain if they all are.
+            penalty = members if penalty is None else sums(groups, penalty, 0)
+            copies = None if copies is None else sums(groups, copies, 0) / members
+            certain, settled = (sums(groups, mask, 0) == members for mask in (certain, settled))
+
+        if isinstance(self.method, Dirichlet):
+            result = self.method.calibrate(problem, copies, certain, settled)
+        else:
+            result = distances.calibrate(problem, self.method, penalty)
+
+        def by_row(values: Floats) -> Floats:
+            return embed(values if groups is None else values[groups], active)
+
+        slopes = by_row(result.slopes if groups is None else result.slopes * members)
+        cap = None if result.cap is None else by_row(result.cap)
+        return replace(result, weights=by_row(result.weights), slopes=slopes, cap=cap)
+
+    def apply(self, weights: Floats, draw: Draw) -> Floats:
+        if (weights < 0).any() and not self.trims:
+            raise newton.NoSolution
+        try:
+            return self.solve(weights, draw).weights
+        except Unreachable:
+            raise newton.NoSolution from None
+
+    def sensitivity(self, before: Floats, result: Calibrated) -> Sensitivity:
+        matrix, gain = self.matrix, divide(result.weights, before)
+        if self.households is not None:
+            count = int(self.households.max()) + 1
+            share = divide(self.counted, sums(self.households, self.counted, count)[self.households])
+            matrix = matrix.grouped(self.households, count, share).spread(self.households)
+        shift = self.counted - gain if self.trims else -gain
+        direct = None
+        if self.estimated.any():
+            only = self.estimated[self.matrix.split :, None] * self.matrix.dense
+            direct = ConstraintMatrix(only, 0 * self.matrix.table, self.matrix.cell), self.design
+        outside = (self.surveyed | (self.low < self.high)) * result.uncertainty
+        uncertainty = outside if outside.any() else None
+        return Sensitivity(
+            matrix, gain, result.slopes, shift, shift, None, result.softness, direct, uncertainty
+        )

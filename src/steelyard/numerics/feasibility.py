@@ -1,0 +1,174 @@
+"""What a set of bounds lets the targets reach: which targets conflict, and what would resolve it.
+
+Everything rests on one linear programme, the least total miss of the targets. It is solved on *groups* of units
+that move together between their bounds. Groups that its multipliers pull both ways are split, and when none is,
+the answer is exact. So a million units cost a few small programmes.
+"""
+
+import numpy as np
+
+from steelyard.numerics.arrays import Floats, Ints, Mask, compact, divide, sums
+from steelyard.numerics.problem import Problem
+
+_MET = 1e-9  # a relative miss below this counts as none
+_FAR = 1e4  # times the sum of the weights: the stand-in for an infinite bound
+
+
+class Reach:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.hard = problem, problem.variance == 0
+        count = len(problem.start)
+        self.total = float(problem.low[0] if problem.sized and problem.low[0] > 0 else problem.start.sum())
+        size = problem.matrix.magnitude(problem.start) * self.total / problem.start.sum()
+        self.size = np.where(size > 0, size, self.total)
+        self.groups: Ints = np.arange(count) if count <= 2000 else np.zeros(count, np.intp)
+
+    def _finite(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        far = self.total * (2 if self.problem.sized and lower.min() >= 0 else _FAR)
+        return np.maximum(lower, -far), np.minimum(upper, np.maximum(far, lower))
+
+    def _least_miss(
+        self, lower: Floats, upper: Floats, cost: Floats, low: Floats, high: Floats
+    ) -> tuple[Floats, Floats]:
+        """Each row's shortfall, and the multipliers, at the least cost of the relative misses."""
+        from scipy import sparse
+        from scipy.optimize import linprog
+
+        matrix, rows = self.problem.matrix, np.flatnonzero(cost)
+        lower, upper = self._finite(lower, upper)
+        anchor = np.clip(0, lower, upper)
+        width, base, size, count = upper - lower, matrix.dot(anchor)[rows], self.size[rows], len(rows)
+        ends = np.column_stack([low[rows] - base, high[rows] - base]) / size[:, None]
+        eye = sparse.eye_array(count)
+        for _ in range(200):
+            groups = int(self.groups.max()) + 1
+            room = sums(self.groups, width, groups)
+            pooled = matrix.grouped(self.groups, groups, divide(width, room[self.groups]))
+            columns = sparse.vstack(
+                [sparse.csr_array(pooled.table), pooled.dense]
+                if pooled.split
+                else [sparse.csr_array(pooled.dense)]
+            ).tocsr()
+            columns = sparse.diags_array(self.total / size) @ columns[rows]
+            least = sums(self.groups, lower - anchor, groups)
+            offset = (
+                (matrix.dot(lower - anchor) - pooled.dot(least))[rows] / size if least.any() else 0 * size
+            )
+            result = linprog(
+                np.concatenate([np.zeros(groups + count), cost[rows], cost[rows]]),
+                A_eq=sparse.hstack([columns, -eye, eye, -eye]),
+                b_eq=-offset,
+                bounds=np.vstack(
+                    [np.column_stack([least, least + room]) / self.total, ends, [[0, np.inf]] * 2 * count]
+                ),
+                options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+            )
+            short, multipliers = np.zeros(len(cost)), np.zeros(len(cost))
+            if result.x is None:
+                break
+            short[rows] = (result.x[-2 * count : -count] - result.x[-count:]) * size
+            multipliers[rows] = result.eqlin.marginals / size
+            tilt = matrix.tilt(multipliers)
+            # Splitting can lower the cost by no more than this.
+            gain = np.maximum(tilt, 0) @ width - np.maximum(sums(self.groups, tilt * width, groups), 0).sum()
+            split = compact(2 * self.groups + (tilt > 0), 2 * groups)
+            if result.fun < _MET / 10 or gain < 1e-7 * result.fun or len(split[0]) == groups:
+                break
+            self.groups = split[1]
+        return short, multipliers
+
+    def separation(self, lower: Floats, upper: Floats, rows: Mask | None = None) -> Floats | None:
+        """Multipliers that prove the rows (by default all the hard ones) unreachable, or None if they are not."""
+        cost = (self.hard if rows is None else rows).astype(float)
+        if not cost.any():
+            return None
+        short, multipliers = self._least_miss(lower, upper, cost, self.problem.low, self.problem.high)
+        return multipliers if np.abs(short / self.size).sum() > _MET else None
+
+    def conflict(self, lower: Floats, upper: Floats) -> Ints | None:
+        """A few rows that cannot be met together, none of which can be left out. None if all can be met."""
+        multipliers = self.separation(lower, upper)
+        if multipliers is None:
+            return None
+        force = np.abs(multipliers * self.size)
+        order = np.argsort(-force, kind="stable")[: int((force > 1e-9 * force.max()).sum())]
+        index = np.arange(len(force))
+        # Margins imply each other's rows, so the multipliers may go the long way round. Try the short ways.
+        short_ways = [
+            [0, row] for row in [*order[:6], *index[self.problem.matrix.split :][:6]] if self.hard[row]
+        ]
+        for rows in short_ways if self.problem.sized else []:
+            if self.separation(lower, upper, np.isin(index, rows)) is not None:
+                order = np.unique(rows)
+                break
+        chosen = np.isin(index, order)
+        for row in order[::-1][:30]:
+            if self.separation(lower, upper, chosen & (index != row)) is not None:
+                chosen[row] = False
+        return np.flatnonzero(chosen)
+
+    def span(self, lower: Floats, upper: Floats, row: int, others: Ints) -> tuple[float, float]:
+        """The least and the greatest value that a row can take while the others are met."""
+        cost = np.zeros(len(self.size))
+        cost[others], cost[row] = 1.0, 1e-5
+        reached = []
+        for far in (-_FAR * self.size[row], _FAR * self.size[row]):
+            low, high = self.problem.low.copy(), self.problem.high.copy()
+            low[row] = high[row] = far
+            value = far - self._least_miss(lower, upper, cost, low, high)[0][row]
+            reached.append(float(np.round(value / self.size[row], 9) * self.size[row]))
+        unbounded = not np.isfinite(upper).all() and not (
+            self.problem.sized and 0 in others and lower.min() >= 0
+        )
+        least, most = (
+            v * np.inf if unbounded and abs(v) > 1.5 * self.size[row] + abs(self.problem.low[row]) else v
+            for v in reached
+        )
+        return least, most
+
+    def stretch(
+        self, lower: Floats, upper: Floats, *, floor: Floats | None = None, ceiling: Floats | None = None
+    ) -> float | None:
+        """The least t with which the targets can be met under t * ceiling, or the greatest above t * floor.
+
+        The weights also stay within `lower` and `upper`. None if no t will do.
+        """
+        if self.separation(lower, upper) is not None:
+            return None
+        lower, upper = self._finite(lower, upper)
+        if ceiling is not None:
+            movable = np.isfinite(ceiling)
+            t, last = (
+                float(divide(lower, ceiling)[movable].max()),
+                float(divide(upper, ceiling)[movable].max()),
+            )
+        else:
+            assert floor is not None
+            movable = floor > 0
+            t, last = (
+                float((upper[movable] / floor[movable]).min()),
+                float((lower[movable] / floor[movable]).min()),
+            )
+
+        def box(t: float) -> tuple[Floats, Floats]:
+            if ceiling is not None:
+                return lower, np.where(
+                    movable, np.clip(t * np.where(movable, ceiling, 0), lower, upper), upper
+                )
+            assert floor is not None
+            return np.where(movable, np.clip(t * floor, lower, upper), lower), upper
+
+        # Each proof that t is too tight says how far t must go before that proof fails.
+        for _ in range(40):
+            multipliers = self.separation(*box(t))
+            if multipliers is None:
+                break
+            tilt, wide = self.problem.matrix.tilt(multipliers), last
+            used = multipliers != 0
+            needed = multipliers[used] @ np.where(multipliers > 0, self.problem.low, self.problem.high)[used]
+            while abs(wide - t) > 1e-11 * abs(wide) + 1e-15:
+                middle = (t + wide) / 2
+                low, high = box(middle)
+                t, wide = (t, middle) if tilt @ np.where(tilt > 0, high, low) >= needed else (middle, wide)
+            t = wide
+        return t

@@ -1,0 +1,262 @@
+"""Replicates of a design: the jackknife, the Rao-Wu bootstrap, and balanced half-samples with Fay's factor.
+
+A replicate multiplies each row's design weight by a factor. The variance is the sum over replicates of a scale
+times the squared deviation of the estimate. Finite population corrections shrink the factors or the scales, which
+would shrink the variance from nonresponse too. So a replicate also perturbs each respondent's response, by just
+as much as the correction removed (Shao and Steel).
+
+Replicate r depends only on the design, the seed and r, so that any worker can make it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt
+
+import numpy as np
+
+from steelyard.numerics.arrays import Floats, Ints, divide, sums
+from steelyard.numerics.stages import Design, Stage
+
+_RESPONSE_GROUPS = 200  # the jackknife's extra replicates for the response phase
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One replicate's multipliers of the design weights and of response. With neither, it is the sample itself."""
+
+    factor: Floats | None = None
+    response: Floats | None = None
+    deletes: bool = False  # a jackknife replicate, in which an equal split counts each remaining row once
+    seed: int = 0
+    jitter: float = 0.0  # how many of their standard errors the estimated targets move, up or down
+
+    def responding(self, weights: Floats) -> Floats:
+        return weights if self.response is None else weights * self.response
+
+    def scaled(self, values: Floats) -> Floats:
+        return values if self.factor is None else values * self.factor
+
+    def heads(self, weights: Floats) -> Floats:
+        """How many sampled units each row stands for."""
+        present = (weights > 0).astype(float)
+        return present if self.deletes else self.scaled(present)
+
+    def halved(self) -> "Draw":
+        """Half the way to the sample itself."""
+        factor, response = (None if part is None else (1 + part) / 2 for part in (self.factor, self.response))
+        return Draw(factor, response, seed=self.seed, jitter=self.jitter / 2)
+
+    def noise(self, variance: Floats) -> Floats:
+        return self.jitter * np.sqrt(variance) * _signs(np.random.default_rng(self.seed), len(variance))
+
+
+SAMPLE = Draw()
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """`unseen` is the variance that each row's response must get, or None if there is none to add."""
+
+    design: Design
+    unseen: Floats | None
+
+    @property
+    def scales(self) -> Floats:
+        raise NotImplementedError
+
+    def draw(self, index: int) -> Draw:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Jackknife(Scheme):
+    """Deletes one unit at a time, at every stage that adds variance."""
+
+    @cached_property
+    def _plan(self) -> tuple[Ints, Ints, Floats]:
+        """Each replicate's stage (one past the last for the response phase), unit and scale."""
+        scales = []
+        for stage in self.design.stages:
+            by_group = self.design.share(stage) * (stage.drawn - 1) / stage.drawn + self.design.lone_share(
+                stage
+            )
+            scales.append(by_group[stage.group])
+        if self.unseen is not None:
+            scales.append(np.ones(min(int(np.count_nonzero(self.unseen)), _RESPONSE_GROUPS)))
+        units = [np.flatnonzero(scale) for scale in scales]
+        stages = np.repeat(np.arange(len(units)), [len(part) for part in units])
+        return (
+            stages,
+            np.concatenate(units),
+            np.concatenate([scale[part] for scale, part in zip(scales, units)]),
+        )
+
+    @property
+    def scales(self) -> Floats:
+        return self._plan[2]
+
+    def draw(self, index: int) -> Draw:
+        level, unit = self._plan[0][index], self._plan[1][index]
+        if level == len(self.design.stages):
+            assert self.unseen is not None
+            rows = np.flatnonzero(self.unseen)[unit::_RESPONSE_GROUPS]
+            response = np.ones(len(self.unseen))
+            response[rows] += np.sqrt(self.unseen[rows]) * _signs(np.random.default_rng(unit), len(rows))
+            return Draw(response=response)
+        stage = self.design.stages[level]
+        group, drawn = stage.group[unit], stage.drawn[stage.group[unit]]
+        if drawn == 1:
+            factor = np.full(len(stage.group), 1 + 1 / len(stage.group))
+            factor[unit] -= 1
+        else:
+            factor = np.where(stage.group == group, drawn / (drawn - 1), 1.0)
+            factor[unit] = 0
+        return Draw(stage.by_row(factor), deletes=True)
+
+
+@dataclass(frozen=True)
+class Bootstrap(Scheme):
+    """Draws n - 1 of each group's n units with replacement, and rescales."""
+
+    count: int
+    seed: int
+
+    @property
+    def scales(self) -> Floats:
+        return np.full(self.count, 1 / self.count)
+
+    @property
+    def _amplitude(self) -> float:
+        return 1.0
+
+    @cached_property
+    def _urns(self) -> list[tuple[Ints, Ints, Floats]]:
+        """For each stage: its units by group, and for each draw where its group starts and how long it is."""
+        out = []
+        for stage in self.design.stages:
+            drawn = stage.drawn.astype(np.intp)
+            draws = np.where(self.design.share(stage) > 0, drawn - 1, 0)
+            starts = np.cumsum(drawn) - drawn
+            out.append(
+                (np.argsort(stage.group, kind="stable"), starts.repeat(draws), stage.drawn.repeat(draws))
+            )
+        return out
+
+    def _deviation(self, level: int, index: int, rng: np.random.Generator) -> Floats:
+        """For each unit of a stage, a deviation with mean 0 and variance 1 that sums to 0 in its group."""
+        stage, (order, starts, sizes) = self.design.stages[level], self._urns[level]
+        picks = order.take(starts + (rng.random(len(starts)) * sizes).astype(np.intp))
+        return sums(picks, None, len(order)) * divide(stage.drawn, stage.drawn - 1).take(stage.group) - 1
+
+    @cached_property
+    def _spreads(self) -> tuple[list[Floats], Floats | None]:
+        """The size of each stage's deviations by row, and of the response's.
+
+        The factors multiply, so each is shrunk by the mean square of those before it.
+        """
+        spreads, power = [], np.ones(1)
+        for stage in self.design.stages:
+            share = self.design.share(stage) + self.design.lone_share(stage)
+            share = stage.by_row(share[stage.group]) * self._amplitude**2
+            spreads.append(np.sqrt(share / power))
+            power = power + share
+        return spreads, None if self.unseen is None else self._amplitude * np.sqrt(self.unseen / power)
+
+    def draw(self, index: int) -> Draw:
+        rng = np.random.default_rng([self.seed, index])
+        spreads, response = self._spreads
+        factor = None
+        for level, (stage, spread) in enumerate(zip(self.design.stages, spreads)):
+            deviation = self._deviation(level, index, rng)
+            common = self._lone_deviation(stage, deviation, rng)
+            own = np.maximum(1 + spread * stage.by_row(deviation) + common, 0)
+            factor = own if factor is None else factor * own
+        return Draw(factor, None if response is None else 1 + response * _signs(rng, len(response)))
+
+    def _lone_deviation(self, stage: Stage, deviation: Floats, rng: np.random.Generator) -> float:
+        """Give each lone unit a random sign, and return the opposite move that all the units share."""
+        if self.design.lone_rule != "adjust" or not stage.lone.any():
+            return 0.0
+        lone = stage.lone[stage.group]
+        deviation[lone] = _signs(rng, int(lone.sum()))
+        moved = np.sqrt(self.design.lone_share(stage))[stage.group[lone]] @ deviation[lone]
+        return -self._amplitude * float(moved) / len(lone)
+
+
+@dataclass(frozen=True)
+class HalfSamples(Bootstrap):
+    """Balanced repeated replication for two clusters a stratum. Any later stage is bootstrapped."""
+
+    fay: float
+
+    @property
+    def scales(self) -> Floats:
+        return super().scales / self._amplitude**2
+
+    @property
+    def _amplitude(self) -> float:
+        return 1 - self.fay
+
+    @cached_property
+    def _halves(self) -> tuple[Ints, Floats]:
+        """Each cluster's column of the Hadamard matrix, and +1 or -1 for its side of the stratum."""
+        stage, order = self.design.stages[0], self._urns[0][0]
+        side = np.empty(len(order))
+        side[order] = np.where(np.diff(stage.group[order], prepend=-1) > 0, 1, -1)
+        return np.cumsum(self.design.share(stage) > 0)[stage.group], side
+
+    def _deviation(self, level: int, index: int, rng: np.random.Generator) -> Floats:
+        if level:
+            return super()._deviation(level, index, rng)
+        column, side = self._halves
+        return side * hadamard_row(self.count, index)[column]
+
+
+@dataclass(frozen=True)
+class Supplied(Scheme):
+    """Replicates that came with the data, as one row of weights each."""
+
+    weights: list[Floats]
+    base: Floats
+    given_scales: Floats
+
+    @property
+    def scales(self) -> Floats:
+        return self.given_scales
+
+    def draw(self, index: int) -> Draw:
+        return Draw(divide(self.weights[index], self.base))
+
+
+def _signs(rng: np.random.Generator, count: int) -> Floats:
+    return rng.integers(0, 2, count) * 2.0 - 1
+
+
+def _paley_order(order: int) -> int | None:
+    """The order, 1 or a prime of the form 4k + 3 plus one, that doubles up to this one."""
+    while order > 1 and not (order % 4 == 0 and all((order - 1) % d for d in range(2, isqrt(order - 1) + 1))):
+        if order % 2:
+            return None
+        order //= 2
+    return order
+
+
+def hadamard_order(columns: int) -> int:
+    """The least order that `hadamard_row` can make with that many balanced columns."""
+    order = 4 * (columns // 4 + 1)
+    while _paley_order(order) is None:
+        order += 4
+    return order
+
+
+def hadamard_row(order: int, index: int) -> Floats:
+    """One row of a Hadamard matrix whose first column is all 1: Paley's construction, doubled by Sylvester's."""
+    if order == 1:
+        return np.ones(1)
+    if _paley_order(order) != order:
+        half = hadamard_row(order // 2, index % (order // 2))
+        return np.concatenate([half, half if index < order // 2 else -half])
+    prime = order - 1
+    residue = np.full(prime, -1.0)
+    residue[np.arange(1, prime) ** 2 % prime] = 1
+    return np.append(1.0, np.roll(residue, index) if index else np.ones(prime))

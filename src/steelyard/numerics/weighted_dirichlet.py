@@ -1,0 +1,156 @@
+"""Weighted Dirichlet calibration (Meeden, Almquist and Geyer).
+
+The weights are N times the mean of a Dirichlet with alpha = n d / sum(d), held to the targets and to a cap. As
+published the cap is `cap` times the mean weight. The default adds four safeguards for unequal designs:
+
+- certainty units keep their weight and are subtracted from the targets;
+- the weights are raked to the categorical margins first, so that a large adjustment is spread evenly;
+- no shape is below 1/2: a unit with a smaller alpha gets that shape, scaled back to its own mean;
+- the cap is the even cap, which shrinks every unit alike.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steelyard.numerics import distances, newton
+from steelyard.numerics.arrays import Floats, Mask
+from steelyard.numerics.caps import FLOOR, even_caps
+from steelyard.numerics.constraints import ConstraintMatrix
+from steelyard.numerics.feasibility import Reach
+from steelyard.numerics.gamma import GammaUnits
+from steelyard.numerics.mean import Mean, conditional_mean
+from steelyard.numerics.problem import Calibrated, Problem, Unreachable, embed
+
+CAP = 5.0
+HEADROOM = 1.5  # a default cap that is too tight becomes this multiple of the smallest that would do
+
+
+@dataclass(frozen=True)
+class Dirichlet:
+    """`cap` None is the default cap, which may widen. `margins` marks the rows that count units by level."""
+
+    cap: float | None
+    paper: bool
+    margins: Mask
+
+    def calibrate(self, problem: Problem, copies: Floats | None, certain: Mask, settled: Mask) -> Calibrated:
+        """`copies` says how many sampled units each one stands for in a replicate.
+
+        `settled` marks the certainty units whose strata all responded. The other certainty units have the
+        nonrespondents of their strata to stand for, so they move too if the targets cannot be met otherwise.
+        """
+        if self.paper or not certain.any():
+            return self._given(problem, np.zeros_like(certain), copies, widen=True)
+        if (settled == certain).all():
+            return self._given(problem, certain, copies, widen=True)
+        try:
+            return self._given(problem, certain, copies, widen=False)
+        except Unreachable:
+            return replace(self._given(problem, settled, copies, widen=True), released=True)
+
+    def _given(self, whole: Problem, fixed: Mask, copies: Floats | None, *, widen: bool) -> Calibrated:
+        """Calibrate the units that are not fixed, which keep their weight as far as the bounds allow."""
+        lower, upper = whole.bounds(0.0)
+        if (lower > upper).any():
+            raise Unreachable(whole, lower, upper)
+        free, kept = ~fixed & (lower < upper), np.clip(whole.start, lower, upper)
+        lower, upper = np.where(free, lower, kept), np.where(free, upper, kept)
+        problem = whole.given(free, kept)
+        if not free.any() or problem.low[0] <= 0:
+            if free.any() or not _met(problem):
+                raise Unreachable(whole, lower, upper)
+            return Calibrated(kept, 0 * kept, whole.variance, whole.variance, "fixed", 0.0)
+
+        try:
+            units, cap = self._units(problem, np.ones(len(problem.start)) if copies is None else copies[free])
+        except Unreachable:
+            raise Unreachable(whole, lower, upper) from None
+        widened = 1.0
+        mean = _mean(problem, replace(units, upper=np.minimum(units.upper, cap)))
+        if mean is None and widen and self.cap is None:
+            least = Reach(problem).stretch(units.lower, units.upper, ceiling=cap)
+            if least is not None:
+                widened = HEADROOM * max(least, 1.0)
+                mean = _mean(problem, replace(units, upper=np.minimum(units.upper, widened * cap)))
+        given = None if self.cap is None else embed(cap, free, np.full(len(free), np.inf))
+        if mean is None:
+            raise Unreachable(whole, lower, upper, given)
+
+        assert mean.slopes is not None
+        count, softness = len(problem.start), problem.variance.copy()
+        softness[problem.low < problem.high] = mean.slopes[count:]
+        weights, slopes = embed(mean.value[:count], free, kept), embed(mean.slopes[:count], free)
+        return Calibrated(weights, slopes, softness, softness, mean.route, mean.error, widened, cap=given)
+
+    def _units(self, problem: Problem, copies: Floats) -> tuple[GammaUnits, Floats]:
+        """The units on the scale of weights, within the user's bounds, and their caps."""
+        cap = CAP if self.cap is None else self.cap
+        start = problem.start
+        heads = problem.matrix.tilt(np.eye(1, len(problem.low))[0])  # the people behind each unit's weight
+        if self.margins[1:].any() and not self.paper:
+            start = distances.calibrate(
+                replace(problem.rows(self.margins), lower=None, upper=None), "raking"
+            ).weights
+        start = start * (problem.low[0] / (heads @ start))
+        average = start.sum() / copies.sum()
+        lower, upper = problem.bounds(0.0)
+        upper = np.minimum(upper, problem.low[0] / heads * (1 + 1e-3))
+        if self.paper:
+            return GammaUnits(
+                start / average, np.full(len(start), 1 / average), lower, upper
+            ), cap * average * copies
+        shape = np.maximum(start / average, FLOOR)
+        rate, caps = even_caps(shape, cap)
+        scale = start / shape
+        return GammaUnits(shape, rate / scale, lower, upper), caps * scale
+
+
+def _met(problem: Problem) -> bool:
+    """Whether a problem with no units left has no hard target left either."""
+    return bool((((problem.low <= 0) & (problem.high >= 0)) | (problem.variance > 0)).all())
+
+
+def _mean(problem: Problem, units: GammaUnits) -> Mean | None:
+    """The mean of the units, followed by one flat slack for each range. None if the targets are out of reach."""
+    if (units.lower > units.upper).any():
+        return None
+    matrix, targets = problem.matrix, problem.low
+    ranged = np.flatnonzero(problem.low < problem.high)
+    if len(ranged):
+        values = matrix.dense[ranged - matrix.split]
+        # With at least one person a unit, the total lies within N times the extreme values.
+        low = np.maximum(problem.low[ranged], np.minimum(values.min(axis=1), 0) * targets[0])
+        high = np.minimum(problem.high[ranged], np.maximum(values.max(axis=1), 0) * targets[0])
+        if (low > high).any():
+            return None
+        matrix, targets = matrix.with_slacks(ranged), targets.copy()
+        targets[ranged] = low
+        slacks = np.ones(len(low)), 0 * low, 0 * low, high - low
+        units = GammaUnits(*map(np.append, (units.shape, units.rate, units.lower, units.upper), slacks))
+    return _on_face(matrix, targets, problem.variance, units, units.upper > units.lower, units.lower)
+
+
+def _on_face(
+    matrix: ConstraintMatrix, targets: Floats, softness: Floats, units: GammaUnits, free: Mask, held: Floats
+) -> Mean | None:
+    """The mean with some units held, and with those held too that the targets turn out to force to a bound."""
+    rest = Problem(matrix, targets, targets, softness, False, held).given(free, held)
+    if not free.any():
+        return Mean(held, "fixed", 0.0, 0 * held) if _met(rest) else None
+    try:
+        mean = conditional_mean(
+            rest.matrix, rest.low, units if free.all() else units.take(free), softness=softness
+        )
+    except newton.NoSolution as failure:
+        if failure.closest is None:
+            return None
+        closest = embed(failure.closest, free, held)
+        near = 1e-5 * np.minimum(units.upper - units.lower, np.abs(closest).mean())
+        at_upper, at_lower = units.upper - closest < near, closest - units.lower < near
+        if not (free & (at_upper | at_lower)).any():
+            return None
+        held = np.where(free, np.where(at_upper, units.upper, units.lower), held)
+        return _on_face(matrix, targets, softness, units, free & ~(at_upper | at_lower), held)
+    assert mean.slopes is not None
+    return Mean(embed(mean.value, free, held), mean.route, mean.error, embed(mean.slopes, free))
