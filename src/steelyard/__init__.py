@@ -6,11 +6,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from steelyard.errors import SteelyardError as SteelyardError
     from steelyard.errors import SteelyardWarning as SteelyardWarning
+    from steelyard.files.tables import read as read
+    from steelyard.files.targets import read_targets as read_targets
+    from steelyard.files.targets import write_targets as write_targets
+    from steelyard.survey.estimation import Estimates as Estimates
+    from steelyard.survey.plan import Plan as Plan
+    from steelyard.survey.replication import ReplicateWeights as ReplicateWeights
+    from steelyard.survey.replication import Replication as Replication
+    from steelyard.survey.sample import Sample as Sample
+    from steelyard.survey.simulation import simulate as simulate
+    from steelyard.survey.table import Table as Table
+    from steelyard.survey.targets import Targets as Targets
 
 # Each name is imported on first use, so that the command starts without NumPy or polars.
 _HOMES = {
     "SteelyardError": "errors",
     "SteelyardWarning": "errors",
+    "Sample": "survey.sample",
+    "Targets": "survey.targets",
+    "Estimates": "survey.estimation",
+    "Replication": "survey.replication",
+    "ReplicateWeights": "survey.replication",
+    "Table": "survey.table",
+    "read": "files.tables",
+    "read_targets": "files.targets",
+    "write_targets": "files.targets",
+    "Plan": "survey.plan",
+    "simulate": "survey.simulation",
 }
 __all__ = list(_HOMES)
 

@@ -62,7 +62,7 @@ def match(levels: Sequence[Any], known: Sequence[Any], what: str) -> Ints:
     loose: dict[Hashable, list[int]] = {}
     for index, level in enumerate(known):
         loose.setdefault(spelling(level), []).append(index)
-    for position in np.flatnonzero(found < 0):
+    for position in np.flatnonzero(found < 0).tolist():
         candidates = loose.get(spelling(levels[position]), [-1])
         if len(candidates) > 1:
             choices = listing(repr(known[index]) for index in candidates)

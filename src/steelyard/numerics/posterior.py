@@ -1,0 +1,52 @@
+"""The weighted Dirichlet posterior of Meeden, Almquist and Geyer.
+
+The respondents' shares p of the population are Dirichlet with alpha = n w / N, where N = sum(w). The targets no
+longer bind, and the design plays no part.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from steelyard.numerics.arrays import Floats, divide
+from steelyard.numerics.estimands import Estimand, Mean, Total
+from steelyard.numerics.intervals import Spread
+
+DRAWS = 4000
+_FEWEST = 200
+_WORK = 5e7  # random numbers for one estimate
+
+
+def draw_weights(weights: Floats, count: int, rng: np.random.Generator) -> Iterator[Floats]:
+    """Draws of N p."""
+    size = weights.sum()
+    alpha = weights * (np.count_nonzero(weights) / size)
+    for _ in range(count):
+        gammas = rng.standard_gamma(alpha)
+        yield gammas * (size / gammas.sum())
+
+
+def posterior_spread(estimand: Estimand, weights: Floats, value: Floats, confidence: float) -> Spread:
+    """In closed form with a normal interval for totals and means, and by simulation otherwise."""
+    scope, size, count = estimand.scope, weights.sum(), np.count_nonzero(weights)
+    df = np.full(scope.count, np.inf)
+    if isinstance(estimand, Total):
+        own = scope.dot(weights, scope.ones)
+        deviation = (estimand.y - scope.by_row(value / size)) * scope.ones
+        squares = scope.dot(weights, deviation**2) + np.maximum(size - own, 0) * (value / size) ** 2
+        return Spread.symmetric(size * squares / (count + 1), df, confidence)
+    if isinstance(estimand, Mean):
+        own = scope.dot(weights, scope.ones)
+        squares = scope.dot(weights, estimand.influence(weights, value) ** 2)
+        return Spread.symmetric(divide(own * squares, count * own / size + 1), df, confidence)
+
+    # A large sample gets fewer draws. Its posterior is close to normal, so their spread is enough.
+    draws = int(np.clip(_WORK / len(weights), _FEWEST, DRAWS))
+    values = (
+        np.array([estimand.value(w) for w in draw_weights(weights, draws, np.random.default_rng(0))]) - value
+    )
+    variance = values.var(axis=0, ddof=1)
+    if draws < 1000:
+        return Spread.symmetric(variance, df, confidence)
+    below, above = np.quantile(values, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
+    return Spread(np.sqrt(variance), df, below, above)

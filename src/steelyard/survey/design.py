@@ -1,0 +1,153 @@
+"""From the columns that describe a design to its stages and weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, listing
+from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross, sums
+from steelyard.numerics.stages import Design, Stage
+from steelyard.survey.frame import Frame, rows_of, show
+from steelyard.survey.status import flags
+
+
+@dataclass(frozen=True)
+class DesignColumns:
+    weight: str | None
+    strata: Sequence[str]
+    cluster: Sequence[str]
+    fpc: Sequence[str]
+    certainty: str | None
+    lone_cluster: str | None
+
+    def __post_init__(self) -> None:
+        if len(self.fpc) > len(self.cluster) + 1:
+            raise SteelyardError(
+                f"`fpc` has {len(self.fpc)} columns, but `cluster` has {len(self.cluster)}. Give one count a stage."
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        return [
+            name for name in (self.weight, *self.strata, *self.cluster, *self.fpc, self.certainty) if name
+        ]
+
+    def build(self, frame: Frame) -> Design:
+        group = frame.crossed(self.strata).codes if self.strata else np.zeros(len(frame), np.intp)
+        stages: list[Stage] = []
+        for level in range(max(len(self.cluster), len(self.fpc), 1)):
+            unit = None
+            if level < len(self.cluster):
+                labels = frame.complete(self.cluster[level])
+                unit = nested(labels.codes, len(labels.levels), group)
+            population = self._population(frame, level, group, unit)
+            if level == 0 and self.certainty is not None:
+                group, population = self._set_apart(frame, group, unit, population)
+            of_unit = group if unit is None else per(unit, group)
+            drawn = sums(of_unit, None, 0)
+            above = np.ones(len(drawn))
+            if stages:
+                above = (stages[-1].above * stages[-1].fraction)[stages[-1].group]
+            if above.any():
+                stages.append(Stage(unit, of_unit, drawn, np.minimum(drawn / population, 1), above))
+            if unit is None or not above.any():
+                break
+            group = unit
+        return Design(tuple(stages), self.lone_cluster)
+
+    def _population(self, frame: Frame, level: int, group: Ints, unit: Ints | None) -> Floats:
+        """The number of units from which each group's were drawn: infinite without a correction."""
+        if level >= len(self.fpc):
+            return np.full(int(group.max()) + 1, np.inf)
+        name, within = self.fpc[level], "stratum" if level == 0 else "cluster"
+        counts = frame.numbers(name)
+        population = per(group, counts)
+        if (uneven := counts != population[group]).any():
+            rows = group == group[uneven.argmax()]
+            raise SteelyardError(
+                f"The fpc column {name!r} varies within one {within}: {rows_of(rows)} have "
+                f"{listing(map(show, np.unique(counts[rows])))}. It must hold the population count of the {within}."
+            )
+        drawn = sums(group if unit is None else per(unit, group), None, 0)
+        if (short := population < drawn * (1 - 1e-9)).any():
+            first = short.argmax()
+            raise SteelyardError(
+                f"The fpc column {name!r} is {show(population[first])} in {rows_of(group == first)}, but "
+                f"{show(drawn[first])} units were sampled there. It must hold population counts, not fractions."
+            )
+        return np.where(population < drawn * (1 + 1e-9), drawn, population)
+
+    def _set_apart(
+        self, frame: Frame, group: Ints, unit: Ints | None, population: Floats
+    ) -> tuple[Ints, Floats]:
+        """Make the certainty units of each stratum a stratum of their own, which is sampled whole."""
+        assert self.certainty is not None
+        certain = flags(frame, self.certainty)
+        if unit is not None and (mixed := certain != per(unit, certain)[unit]).any():
+            raise SteelyardError(
+                f"The column {self.certainty!r} varies within a cluster, in {rows_of(mixed)}. It marks the clusters "
+                "that were certain to be drawn."
+            )
+        taken = sums(group, certain, 0) if unit is None else sums(per(unit, group), per(unit, certain), 0)
+        present, group = compact(2 * group + certain, 2 * len(population))
+        return group, np.column_stack([population - taken, taken]).ravel()[present]
+
+    def weights(self, frame: Frame, design: Design, *, signed: bool) -> Floats:
+        """The named column; without one, the inverse of the sampling fractions, or else 1.
+
+        Final weights that come with their replicates may be `signed`, as linear calibration leaves them.
+        """
+        if self.weight is None:
+            if not self.fpc:
+                return np.ones(len(frame))
+            if len(self.fpc) < len(self.cluster):
+                raise SteelyardError(
+                    "The weights follow from `fpc` only if it has every stage. Give `weight`."
+                )
+            return 1 / design.fraction
+        weights = frame.numbers(self.weight)
+        if weights.min() < 0 and not signed:
+            raise SteelyardError(
+                f"The weight column {self.weight!r} is negative in {rows_of(weights < 0)}. Weights must be 0 or more."
+            )
+        if not weights.any():
+            raise SteelyardError(f"The weight column {self.weight!r} is 0 in every row.")
+        return weights
+
+    def lone_reason(self, frame: Frame, design: Design) -> str | None:
+        """Why no standard error can be given, if a stratum has one cluster and no rule covers it."""
+        for level, stage in enumerate(design.stages):
+            if not stage.lone.any() or (design.lone_rule is not None and (level or len(stage.group) > 1)):
+                continue
+            if level == 0 and len(stage.group) == 1:
+                return "No standard error: the whole sample is one cluster or unit."
+            rows: Mask = stage.by_row(stage.lone[stage.group])
+            where = f"a cluster has one sampled unit at the next stage ({rows_of(rows)})"
+            if level == 0:
+                labels = frame.crossed(self.strata) if self.strata else None
+                found = (
+                    ["the only one"]
+                    if labels is None
+                    else [labels.levels[i] for i in np.unique(labels.codes[rows])]
+                )
+                shown = listing(
+                    ("/".join(map(str, key)) if isinstance(key, tuple) else key for key in found), 4
+                )
+                where = f"a stratum has one cluster or unit ({shown})"
+            return f'No standard error: {where}. Set lone_cluster to "adjust", "average" or "certainty".'
+        return None
+
+
+def per(codes: Ints, values: np.ndarray) -> np.ndarray:
+    """One of the values under each code."""
+    out = np.empty(int(codes.max()) + 1, values.dtype)
+    out[codes] = values
+    return out
+
+
+def nested(codes: Ints, count: int, group: Ints) -> Ints:
+    """Number the clusters, taking those with one label in different groups as different."""
+    if (per(codes, group).take(codes) == group).all():
+        return codes
+    return cross([group, codes], [int(group.max()) + 1, count])[0]

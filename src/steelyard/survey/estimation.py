@@ -1,0 +1,245 @@
+"""From column names to estimands, and from those to a table of estimates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, unknown
+from steelyard.numerics.arrays import Floats, Ints, Mask, divide, sums
+from steelyard.numerics.estimands import (
+    Difference,
+    Estimand,
+    Gini,
+    Mean,
+    Proportion,
+    Quantile,
+    Ranking,
+    Ratio,
+    Scope,
+    Total,
+)
+from steelyard.survey import options
+from steelyard.survey.frame import combine, match, names, occurring, rows_of
+from steelyard.survey.state import State
+from steelyard.survey.table import Table
+from steelyard.survey.uncertainty import assess
+
+MOST_LEVELS = 1_000
+_COLUMNS = (
+    "variable",
+    "level",
+    "share",
+    "estimate",
+    "se",
+    "lower",
+    "upper",
+    "cv",
+    "df",
+    "deff",
+    "n",
+    "missing",
+    "variance",
+    "note",
+)
+
+
+@dataclass(frozen=True)
+class Item:
+    """One estimand in every domain, with the labels that tell it from the others in a table."""
+
+    labels: dict[str, Any]
+    estimand: Estimand
+    missing: Floats
+
+
+@dataclass(frozen=True)
+class Request:
+    """The domains and the variance method of one call."""
+
+    state: State
+    by: list[str]
+    domain: Ints | None
+    levels: list[tuple]
+    variance: Any
+    confidence: float
+
+    @classmethod
+    def of(cls, state: State, by: Any, variance: Any, confidence: float) -> "Request":
+        by, domain, levels = names(by), None, [()]
+        if by:
+            labels, respondent = (
+                combine([state.origin.frame.labels(name) for name in by]),
+                state.origin.status.respondent,
+            )
+            if not respondent.all():
+                labels = occurring(
+                    np.where(respondent, labels.codes, labels.codes[respondent.argmax()]), labels.levels
+                )
+            domain, levels = labels.codes, labels.levels
+        return cls(state, by, domain, levels, variance, options.between("confidence", confidence, 0, 1))
+
+    def _scope(self, present: Mask) -> tuple[Scope, Floats]:
+        """The respondents with a value, and the number without one in each domain."""
+        respondent = self.state.origin.status.respondent
+        scope, gaps = Scope(respondent & present, self.domain, len(self.levels)), respondent & ~present
+        return scope, scope.sum(gaps.astype(float)) if gaps.any() else np.zeros(scope.count)
+
+    def _read(self, *columns: str) -> tuple[Scope, Floats, list[Floats]]:
+        frame = self.state.origin.frame
+        values = [frame.values(name) for name in columns]
+        scope, missing = self._scope(~np.logical_or.reduce([np.isnan(column) for column in values]))
+        if scope.inside.all():
+            return scope, missing, [frame.numbers(name) for name in columns]
+        return scope, missing, [frame.numbers(name, scope.inside) * scope.inside for name in columns]
+
+    def totals(self, y: str) -> list[Item]:
+        scope, missing, (values,) = self._read(y)
+        return [Item({"variable": y}, Total(scope, values), missing)]
+
+    def means(self, y: str) -> list[Item]:
+        scope, missing, (values,) = self._read(y)
+        binary = values[0] in (0, 1) and ((values == 0) | (values == 1)).all()
+        return [Item({"variable": y}, (Proportion if binary else Mean).of(scope, values), missing)]
+
+    def ratios(self, y: str, x: str) -> list[Item]:
+        scope, missing, (top, bottom) = self._read(y, x)
+        return [Item({"variable": f"{y} / {x}"}, Ratio(scope, top, bottom), missing)]
+
+    def quantiles(self, y: str, shares: Any) -> list[Item]:
+        scope, missing, (values,) = self._read(y)
+        ranking = Ranking.of(scope, values)
+        shares = [options.between("q", share, 0, 1, closed=True) for share in names(shares)]
+        return [
+            Item({"variable": y, "share": share}, Quantile(scope, values, ranking, share), missing)
+            for share in shares
+        ]
+
+    def ginis(self, y: str) -> list[Item]:
+        scope, missing, (values,) = self._read(y)
+        if values.min() < 0:
+            raise SteelyardError(
+                f"The Gini index needs values of 0 or more, but {y!r} is negative in {rows_of(values < 0)}."
+            )
+        return [Item({"variable": y}, Gini(scope, values, Ranking.of(scope, values)), missing)]
+
+    def proportions(self, y: str, level: Any) -> list[Item]:
+        labels = self.state.origin.frame.labels(y)
+        gaps = len(labels.levels) - 1 if labels.levels[-1] is None else -1
+        scope, missing = self._scope(labels.codes != gaps)
+        seen = np.flatnonzero(sums(labels.codes, scope.inside, len(labels.levels))).tolist()
+        binary = all(labels.levels[index] in (0, 1) for index in seen)
+        if level is None and not binary:
+            chosen = {labels.levels[index]: index for index in seen}
+            if len(chosen) > MOST_LEVELS:
+                raise SteelyardError(
+                    f"{y!r} has {len(chosen):,} levels, and the limit for proportions is {MOST_LEVELS:,}."
+                )
+        else:
+            wanted = names(level) or [isinstance(labels.levels[0], bool) or 1]
+            chosen = dict(zip(wanted, match(wanted, labels.levels, repr(y)).tolist()))
+            for name, index in chosen.items():
+                if index < 0 and not (binary and name in (0, 1)):
+                    raise unknown(f"level of {y!r}:", name, labels.levels)
+        return [
+            Item(
+                {"variable": y, "level": name},
+                Proportion.of(scope, scope.ones * (labels.codes == index)),
+                missing,
+            )
+            for name, index in chosen.items()
+        ]
+
+    def estimate(self, kind: str, columns: Any, items_of: Callable[[str], list[Item]]) -> "Estimates":
+        items = [item for name in names(columns) for item in items_of(name)]
+        if not items:
+            raise SteelyardError("There is nothing to estimate: name a column.")
+        return Estimates(kind, self, items)
+
+
+class Estimates(Table):
+    """One row for each variable and domain.
+
+    `estimate`, `se`, `lower` and `upper` are also attributes: numbers for one row, and arrays for several.
+    """
+
+    def __init__(self, kind: str, request: Request, items: Sequence[Item]) -> None:
+        self.kind, self.confidence, self._request, self._items = kind, request.confidence, request, items
+        count, weights = len(request.levels), request.state.weights
+        method, results = assess(
+            request.state, [item.estimand for item in items], request.variance, request.confidence
+        )
+
+        def stacked(name: str) -> Floats:
+            return np.concatenate([getattr(result, name) for result in results])
+
+        columns: dict[str, Any] = {
+            name: [item.labels[name] for item in items for _ in range(count)] for name in items[0].labels
+        }
+        for name, levels in zip(request.by, zip(*request.levels)):
+            columns[f"by_{name}" if name in _COLUMNS else name] = list(levels) * len(items)
+        self.keys = list(zip(*columns.values()))  # what tells each row from the others
+        columns |= {name: stacked(name) for name in ("estimate", "se", "lower", "upper")}
+        columns["cv"] = columns["se"] / np.where(
+            columns["estimate"] != 0, np.abs(columns["estimate"]), np.nan
+        )
+        columns["df"] = stacked("df")
+        columns["deff"] = np.concatenate(
+            [_design_effect(r.smooth, r.influence, r.variance, weights) for r in results]
+        )
+        columns["n"] = np.concatenate([item.estimand.scope.rows for item in items]).astype(int)
+        columns["missing"] = np.concatenate([item.missing for item in items]).astype(int)
+        columns["variance"] = [method] * len(columns["n"])
+        columns["note"] = [note for result in results for note in result.notes]
+        super().__init__(columns)
+
+    def _column(self, name: str) -> Any:
+        return float(self[name][0]) if len(self) == 1 and not self._request.by else self[name]
+
+    estimate = property(lambda self: self._column("estimate"))
+    se = property(lambda self: self._column("se"))
+    lower = property(lambda self: self._column("lower"))
+    upper = property(lambda self: self._column("upper"))
+
+    def difference(self, first: Any, second: Any) -> "Estimates":
+        """One domain's estimate less another's, allowing for their covariance.
+
+        A domain is given by its level, or by a tuple of levels if there are several `by` columns.
+        """
+        request = self._request
+        if not request.by:
+            raise SteelyardError("A difference needs domains. Estimate with `by` first.")
+        keys = [tuple(key) if isinstance(key, tuple | list) else (key,) for key in (first, second)]
+        found = match(keys, request.levels, "the domains").tolist()
+        for key, index in zip((first, second), found):
+            if index < 0:
+                raise unknown(
+                    "domain", key, [level if len(level) > 1 else level[0] for level in request.levels]
+                )
+        if found[0] == found[1]:
+            raise SteelyardError(f"A difference needs two domains, and both are {first!r}.")
+        title = " - ".join(", ".join(map(str, request.levels[index])) for index in found)
+        items = [
+            Item(
+                item.labels | {"difference": title},
+                Difference.of(item.estimand, *found),
+                item.missing[found].sum(keepdims=True),
+            )
+            for item in self._items
+        ]
+        return Estimates(
+            f"difference in {self.kind}", replace(request, by=[], domain=None, levels=[()]), items
+        )
+
+
+def _design_effect(estimand: Estimand, influence: Floats, variance: Floats, weights: Floats) -> Floats:
+    """The variance over that of a simple random sample of as many respondents from the domain."""
+    scope = estimand.scope
+    rows, size = scope.rows, scope.dot(weights, scope.ones)
+    weighted = weights * influence
+    squares = scope.dot(weighted, influence) - divide(scope.sum(weighted) ** 2, size)
+    # Weights that sum to about the sample size say nothing of the sampling fraction.
+    remaining = np.where(size > rows * 1.001, 1 - divide(rows, size), 1)
+    simple = remaining * size * divide(squares, rows - 1)
+    return variance / np.where(simple > 1e-12 * divide(scope.sum(weighted) ** 2, rows), simple, np.nan)

@@ -1,0 +1,246 @@
+"""Replicate weights: how to make them, and how they go out and come in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError
+from steelyard.numerics import parallel
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.estimands import Estimand
+from steelyard.numerics.replay import HALVINGS, Replay
+from steelyard.numerics.resampling import Bootstrap, HalfSamples, Jackknife, Scheme, Supplied, hadamard_order
+from steelyard.survey import options
+from steelyard.survey.frame import Frame, names, rows_of
+from steelyard.survey.state import State
+
+METHODS = ("jackknife", "bootstrap", "brr", "fay")
+MOST_REPLICATES = 50_000
+MOST_CELLS = 1_000_000_000  # rows times replicates, for weights that are held together
+
+
+class NoReplicates(SteelyardError):
+    """The replicates cannot be weighted. An estimate then comes with this as its note."""
+
+
+@dataclass(frozen=True)
+class Replication:
+    """A replication method with its settings, for `variance=`. The method's name alone gives the defaults.
+
+    count: the number of bootstrap replicates, 500 by default.
+    fay: Fay's factor, 0.5 by default.
+    rng: the seed.
+    centre: squares are centred on the mean of the "replicates", as in R, or on the "estimate" (R's `mse`).
+    workers, executor: where replicates run. By default, on the local cores if the job is large.
+    """
+
+    method: str
+    _: KW_ONLY
+    count: int | None = None
+    fay: float | None = None
+    rng: Any = 0
+    centre: str = "replicates"
+    workers: int | None = None
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        options.choice("replication method", self.method, METHODS)
+        options.choice("centre", self.centre, ("replicates", "estimate"))
+        object.__setattr__(self, "rng", options.seed(self.rng))
+        if self.workers is not None:
+            options.whole("workers", self.workers)
+        if self.count is not None:
+            options.whole("count", self.count, 2, MOST_REPLICATES)
+            if self.method != "bootstrap":
+                raise SteelyardError(
+                    f"The design fixes the number of {self.method} replicates. Leave out `count`."
+                )
+        if self.fay is not None:
+            options.between("fay", self.fay, 0, 1)
+            if self.method not in ("brr", "fay"):
+                raise SteelyardError(
+                    f"Fay's factor belongs to half-samples, and the {self.method} cannot honour it."
+                )
+
+    def scheme(self, state: State) -> Scheme:
+        design, first = state.origin.design, state.origin.design.stages[0]
+        scheme: Scheme
+        if self.method == "bootstrap":
+            scheme = Bootstrap(design, state.unseen, self.count or 500, self.rng)
+        elif self.method == "jackknife":
+            scheme = Jackknife(design, state.unseen)
+        else:
+            varying = design.share(first) > 0
+            if (odd := varying & (first.drawn != 2)).any():
+                raise SteelyardError(
+                    f"Half-samples need two clusters in each stratum, but {int(odd.sum()):,} of the strata have more, "
+                    f'as in {rows_of(first.by_row(first.group) == odd.argmax())}. Use "bootstrap" or "jackknife".'
+                )
+            # Whatever is not balanced is drawn at random, which takes more replicates.
+            drawn = state.unseen is not None or len(design.stages) > 1 or design.lone_share(first).any()
+            order = hadamard_order(max(int(varying.sum()), 199 if drawn else 0))
+            scheme = HalfSamples(
+                design, state.unseen, order, self.rng, self.fay or 0.5 * (self.method == "fay")
+            )
+        if len(scheme.scales) > MOST_REPLICATES:
+            raise SteelyardError(
+                f"This design needs {len(scheme.scales):,} {self.method} replicates, and the limit is "
+                f'{MOST_REPLICATES:,}. Use "bootstrap".'
+            )
+        return scheme
+
+
+@dataclass(frozen=True)
+class ReplicateWeights:
+    """Full weights for each replicate, by column name.
+
+    The variance is the sum of `scales` times the squared deviations of the replicate estimates. `halved` counts
+    the replicates that had to be moved towards the sample; their scales are larger to match.
+    """
+
+    columns: dict[str, Floats] = field(repr=False)
+    scales: Floats = field(repr=False)
+    df: int
+    method: str
+    centre: str = "replicates"
+    halved: int = 0
+
+    @classmethod
+    def from_frame(
+        cls,
+        df: Any,
+        columns: str | Sequence[str] = "rep_",
+        *,
+        method: str | None = None,
+        scales: float | Sequence[float] | None = None,
+        fay: float | None = None,
+        degrees: int | None = None,
+        centre: str = "replicates",
+    ) -> "ReplicateWeights":
+        """Replicate weights that came with a file: a list of columns, or the prefix before their numbers.
+
+        Give the `scales` that the producer states, or a `method` whose usual scale applies to R replicates:
+        1/R for "bootstrap" and "brr", 1/(R (1 - fay)^2) for "fay", and (R - 1)/R for an unstratified "jackknife".
+        `degrees` of freedom are R - 1 by default.
+        """
+        frame = Frame.of(df)
+        chosen = names(columns)
+        if isinstance(columns, str):
+            pattern = re.compile(re.escape(columns) + r"(\d+)")
+            numbered = {
+                name: int(found[1]) for name in frame.columns if (found := pattern.fullmatch(str(name)))
+            }
+            chosen = sorted(numbered, key=lambda name: numbered[name])
+        count = len(chosen)
+        if count < 2:
+            raise SteelyardError(
+                f"Replicate weights take at least two columns, and {columns!r} gives {count}."
+            )
+        if method is not None:
+            options.choice("replication method", method, METHODS)
+        if (fay is not None) != (scales is None and method == "fay"):
+            raise SteelyardError('Give `fay` with method="fay", and only then and without `scales`.')
+        if scales is None:
+            if method is None:
+                raise SteelyardError("Give the `method` that made the replicate weights, or their `scales`.")
+            shrink = 1 if fay is None else (1 - options.between("fay", fay, 0, 1)) ** 2
+            scales = (count - 1 if method == "jackknife" else 1) / count / shrink
+        given = np.asarray(scales, dtype=float)
+        if (
+            given.shape not in ((), (count,))
+            or not (np.isfinite(given) & (given >= 0)).all()
+            or not given.any()
+        ):
+            raise SteelyardError(
+                f"`scales` must be one positive number, or one for each of the {count} replicates."
+            )
+        return cls(
+            {name: frame.numbers(name) for name in chosen},
+            np.broadcast_to(given, count),
+            count - 1 if degrees is None else options.whole("degrees", degrees),
+            method or "replicates",
+            options.choice("centre", centre, ("replicates", "estimate")),
+        )
+
+
+@dataclass(frozen=True)
+class Replicator:
+    """A sample's replicates: those of a `Replication`, or without one those that came with the data."""
+
+    state: State
+    plan: Replication | None
+
+    @property
+    def _source(self) -> Any:
+        return self.plan or self.state.origin.replicates
+
+    @property
+    def method(self) -> str:
+        return str(self._source.method)
+
+    def _replay(self, estimands: Sequence[Estimand] = ()) -> Replay:
+        origin = self.state.origin
+        if self.plan is None:
+            given = self._source
+            scheme: Scheme = Supplied(
+                origin.design, None, list(given.columns.values()), origin.weights, given.scales
+            )
+        else:
+            scheme = self.plan.scheme(self.state)
+        return Replay(
+            origin.weights,
+            self.state.operations,
+            origin.status.respondent,
+            self.state.weights,
+            scheme,
+            estimands,
+        )
+
+    def _run(self, task: Any, scales: Floats) -> tuple[list[Floats], Floats]:
+        """Each replicate's result, and the factor by which its deviation is scaled back up."""
+        place = {"workers": self.plan.workers, "executor": self.plan.executor} if self.plan else {}
+        results = parallel.run(task, len(scales), **place)
+        if failed := sum(values is None for values, _ in results):
+            raise NoReplicates(
+                f"No standard error: {failed:,} of {len(scales):,} replicates cannot meet the targets, even when moved "
+                f"{HALVINGS} times halfway to the sample. The targets are on the edge of what the bounds allow."
+            )
+        return [values for values, _ in results], 2.0 ** np.array([halvings for _, halvings in results])
+
+    def variance(self, estimands: Sequence[Estimand]) -> tuple[list[Floats], str | None]:
+        """The variance of each estimand by domain, and a note on any replicates that were halved."""
+        replay = self._replay(estimands)
+        scales, variance, note = replay.scheme.scales, np.zeros(len(replay.centre)), None
+        if len(scales):
+            values, stretch = self._run(replay.estimates, scales)
+            deviations = (np.array(values) - replay.centre) * stretch[:, None]
+            if self._source.centre == "replicates":
+                deviations -= deviations[scales > 0].mean(axis=0)
+            variance = scales @ deviations**2
+            variance[variance < scales.sum() * (1e-11 * replay.centre) ** 2] = 0
+            if halved := int((stretch > 1).sum()):
+                note = (
+                    f"{halved:,} of {len(scales):,} replicates could not be weighted as drawn. They were moved towards "
+                    "the sample, and their deviations scaled back up."
+                )
+        return np.split(variance, np.cumsum([estimand.scope.count for estimand in estimands])[:-1]), note
+
+    def weights(self) -> ReplicateWeights:
+        replay = self._replay()
+        scales, rows = replay.scheme.scales, len(replay.design)
+        if len(scales) * rows > MOST_CELLS:
+            raise SteelyardError(
+                f"{len(scales):,} replicates of {rows:,} rows pass the limit of {MOST_CELLS:,} weights. "
+                "Estimates with `variance=` need only one replicate at a time."
+            )
+        if not len(scales):
+            raise SteelyardError("This design has no sampling variance, so it has no replicates.")
+        columns, stretch = self._run(replay.weights, scales)
+        titled = {f"rep_{number}": column for number, column in enumerate(columns, 1)}
+        df = self._source.df if self.plan is None else max(self.state.origin.design.df, 1)
+        return ReplicateWeights(
+            titled, scales * stretch**2, df, self.method, self._source.centre, int((stretch > 1).sum())
+        )

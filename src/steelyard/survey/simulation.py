@@ -1,0 +1,183 @@
+"""How weighting recipes and their intervals behave on a known population."""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, SteelyardWarning
+from steelyard.numerics import parallel
+from steelyard.numerics.arrays import Floats
+from steelyard.survey import options
+from steelyard.survey.estimation import Estimates
+from steelyard.survey.frame import Frame, names
+from steelyard.survey.plan import Drawer, Plan
+from steelyard.survey.sample import Sample
+from steelyard.survey.table import Table
+
+Recipe = Callable[[Sample], Sample]
+Estimator = Callable[[Sample], Estimates]
+MOST_SAMPLES = 10_000_000
+
+
+class Simulation(Table):
+    """One row for each recipe and estimate. A column ending in `_se` is the Monte Carlo error of the one before.
+
+    `errors`, `lower` and `upper` hold each sample's estimate and limits less the truth, one row a table row.
+    """
+
+    def __init__(self, rows: Sequence[Mapping[str, Any]], figures: Floats) -> None:
+        super().__init__(Table.of_rows(rows).columns)
+        self.errors, self.lower, self.upper = figures
+
+
+def simulate(
+    population: Any,
+    plan: Plan,
+    recipes: Mapping[str, Recipe],
+    estimates: str | Estimator | Sequence[str | Estimator],
+    *,
+    samples: int = 1000,
+    rng: Any = 0,
+    workers: int | None = None,
+    executor: Any = None,
+    progress: bool = True,
+) -> Simulation:
+    """Draw many samples, weight each by every recipe, and compare the estimates with the population's values.
+
+    recipes: {name: function from a `Sample` to the weighted `Sample`}. All recipes see the same samples.
+    estimates: functions such as `lambda fit: fit.mean("y", by="region")`. A column's name stands for its total.
+    workers, executor: where the samples run. The same `rng` gives the same table wherever that is.
+    progress: show a bar if standard error is a terminal.
+    """
+    frame = Frame.of(population, "The population")
+    if not isinstance(plan, Plan):
+        raise SteelyardError(f"`plan` must be a steelyard.Plan, not {type(plan).__name__}.")
+    if not (isinstance(recipes, Mapping) and recipes and all(map(callable, recipes.values()))):
+        raise SteelyardError(
+            "`recipes` must map each name to a function that takes a Sample and returns one."
+        )
+    if workers is not None:
+        options.whole("workers", workers)
+    estimators = [item if callable(item) else _Total(item) for item in names(estimates)]
+    if not estimators:
+        raise SteelyardError("There is nothing to estimate: name a column.")
+    drawer = Drawer(plan, frame)
+    census = Drawer(Plan(len(frame)), frame).rows(0, 0)
+    truths = [estimator(Plan(len(frame)).sample(census)) for estimator in estimators]
+    positions = [{key: row for row, key in enumerate(table.keys)} for table in truths]
+    trial = _Trial(plan, drawer, options.seed(rng), list(recipes.values()), estimators, positions)
+    with _bar(progress) as report:
+        count = options.whole("samples", samples, 2, MOST_SAMPLES)
+        results = parallel.run(trial, count, workers=workers, executor=executor, progress=report)
+
+    truth = np.tile(np.concatenate([table["estimate"] for table in truths]), len(recipes))
+    figures = np.stack([values for values, _ in results], axis=-1) - truth[:, None]
+    rows: list[dict[str, Any]] = []
+    for index, name in enumerate(recipes):
+        reasons = Counter(failures[index] for _, failures in results if failures[index])
+        if reasons.total() == count:
+            raise SteelyardError(
+                f"The recipe {name!r} failed on every sample. {reasons.most_common(1)[0][0]}"
+            )
+        note = f"A failure: {reasons.most_common(1)[0][0]}" if reasons else None
+        for table in truths:
+            for key, method, value in zip(table.keys, table["variance"], table["estimate"].tolist()):
+                labels = {
+                    "recipe": name,
+                    "estimand": table.kind,
+                    "of": ", ".join(map(str, key)),
+                    "variance": method,
+                }
+                rows.append(
+                    labels
+                    | {"truth": value}
+                    | _summary(figures[:, len(rows)], value, table.confidence)
+                    | {"note": note}
+                )
+    return Simulation(rows, figures)
+
+
+@dataclass(frozen=True)
+class _Total:
+    column: str
+
+    def __call__(self, fit: Sample) -> Estimates:
+        return fit.total(self.column)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One sample's estimates and limits, with NaN where there are none, and why each recipe failed if it did."""
+
+    plan: Plan
+    drawer: Drawer
+    seed: int
+    recipes: list[Recipe]
+    estimators: list[Estimator]
+    positions: list[dict[tuple, int]]
+
+    def __call__(self, index: int) -> tuple[Floats, list[str | None]]:
+        drawn, sample = self.drawer.rows(self.seed, index), None
+        blocks = [[np.full((3, len(rows)), np.nan) for rows in self.positions] for _ in self.recipes]
+        failures: list[str | None] = [None] * len(self.recipes)
+        for number, recipe in enumerate(self.recipes):
+            try:
+                with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+                    fit = recipe(sample := sample or self.plan.sample(drawn))
+                for estimator, rows, block in zip(self.estimators, self.positions, blocks[number]):
+                    table = estimator(fit)
+                    block[:, [rows[key] for key in table.keys]] = [
+                        table[name] for name in ("estimate", "lower", "upper")
+                    ]
+            except SteelyardError as error:
+                failures[number] = str(error)
+        return np.hstack([block for row in blocks for block in row]), failures
+
+
+def _summary(figures: Floats, truth: float, confidence: float) -> dict[str, float]:
+    """The interval score is the length, plus 2 / (1 - confidence) times any miss."""
+    errors, lower, upper = figures
+    estimated, bounded, rounding = ~np.isnan(errors), ~np.isnan(lower), 1e-9 * abs(truth)
+    out: dict[str, float] = {
+        "failed": int((~estimated).sum()),
+        "no_interval": int((estimated & ~bounded).sum()),
+    }
+    errors, lower, upper = errors[estimated], lower[bounded], upper[bounded]
+    low, high = upper < -rounding, lower > rounding
+    measures = {
+        "bias": errors,
+        "mae": np.abs(errors),
+        "rmse": errors**2,
+        "coverage": ~(low | high),
+        "too_low": low,
+        "too_high": high,
+        "length": upper - lower,
+        "score": upper - lower + 2 / (1 - confidence) * (lower * high - upper * low),
+    }
+    for name, values in measures.items():
+        mean, error = (
+            (values.mean(), values.std(ddof=1) / len(values) ** 0.5) if len(values) > 1 else (np.nan, np.nan)
+        )
+        if name == "rmse" and mean > 0:
+            mean, error = mean**0.5, error / (2 * mean**0.5)
+        out |= {name: float(mean), f"{name}_se": float(error)}
+    return out
+
+
+@contextmanager
+def _bar(wanted: bool) -> Iterator[parallel.Progress | None]:
+    if not (wanted and sys.stderr.isatty()):
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Samples")
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,202 @@
+"""Standard errors and intervals by each variance method, or the reason why there are none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError
+from steelyard.numerics.arrays import Floats, Mask, divide
+from steelyard.numerics.estimands import Difference, Estimand, Gini, Proportion, Quantile
+from steelyard.numerics.intervals import Spread, binomial_limits, logit_limits, student
+from steelyard.numerics.posterior import posterior_spread
+from steelyard.numerics.robust import robust_spread
+from steelyard.survey import options
+from steelyard.survey.replication import METHODS, NoReplicates, Replication, Replicator
+from steelyard.survey.state import State
+
+VARIANCES = ("robust", "linearization", "posterior", *METHODS, "replicates")
+
+
+@dataclass
+class Assessment:
+    """One estimand's figures by domain. `variance` is that of `smooth`, whose influence values are kept."""
+
+    estimate: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+    df: Floats
+    notes: list[str | None]
+    smooth: Estimand
+    influence: Floats
+    variance: Floats
+
+    def withhold(self, where: Mask | bool, reason: str, *, keep_se: bool = False) -> None:
+        for index in np.flatnonzero(np.broadcast_to(where, len(self.se))):
+            self.lower[index] = self.upper[index] = np.nan
+            self.notes[index] = reason
+            if not keep_se:
+                self.se[index] = self.variance[index] = np.nan
+
+
+def replicator(state: State, variance: Any) -> Replicator | None:
+    """The replicates that a variance method stands for, if any. Those that came with the data are the default."""
+    supplied = state.origin.replicates
+    if not isinstance(variance, Replication):
+        options.choice("variance method", variance, VARIANCES)
+    if supplied is None:
+        if variance == "replicates":
+            raise SteelyardError('variance="replicates" is for a sample that was given `replicates`.')
+        return (
+            Replicator(state, variance if isinstance(variance, Replication) else Replication(variance))
+            if variance not in VARIANCES[:3]
+            else None
+        )
+    if variance == "posterior":
+        return None
+    if variance not in ("robust", "replicates", supplied.method):
+        raise SteelyardError(
+            "This sample's design is known only through its replicate weights, so leave `variance` at its default."
+        )
+    return Replicator(state, None)
+
+
+def assess(
+    state: State, estimands: Sequence[Estimand], variance: Any, confidence: float
+) -> tuple[str, list[Assessment]]:
+    """The name of the variance method, and each estimand's figures."""
+    weights, replicates = state.weights, replicator(state, variance)
+    method = variance if replicates is None else replicates.method
+    values = [estimand.value(weights) for estimand in estimands]
+    smooth = [e if method == "posterior" else e.smooth(weights, value) for e, value in zip(estimands, values)]
+
+    reason, note = state.origin.lone_reason, None
+    variances: list[Floats] = []
+    if method == "posterior":
+        reason = "No posterior: some weights are negative." if weights.min() < 0 else None
+    if replicates is not None and reason is None:
+        try:
+            variances, note = replicates.variance(smooth)
+        except NoReplicates as failure:
+            reason = str(failure)
+
+    results = []
+    for index, (estimand, value, target) in enumerate(zip(estimands, values, smooth)):
+        scope = estimand.scope
+        centre = value if target is estimand else target.value(weights)
+        influence = target.influence(weights, centre)
+        clusters, df = state.origin.design.support(scope)
+        if state.origin.replicates is not None:
+            df = np.full(scope.count, float(state.origin.replicates.df))
+        if reason is not None:
+            spread = Spread.symmetric(np.full(scope.count, np.nan), df, confidence)
+        elif method == "posterior":
+            spread = posterior_spread(target, weights, centre, confidence)
+        elif replicates is not None:
+            spread = Spread.symmetric(variances[index], df, confidence)
+        elif method == "robust":
+            spread = robust_spread(state.linearization, target, influence, df, confidence)
+        else:
+            scores = state.linearization.scores(influence, scope.domain, scope.count)
+            spread = Spread.symmetric(scores.variance, df, confidence)
+
+        exact = ~np.isnan(value) & _is_census(state, estimand)
+        se, lower, upper = _limits(estimand, value, centre, spread, weights, method, confidence, exact)
+        result = Assessment(
+            value, se, lower, upper, spread.df, [note] * scope.count, target, influence, spread.se**2
+        )
+        if reason is not None:
+            result.withhold(True, reason)
+        else:
+            _withhold_unsupported(result, estimand, clusters, exact, state, method)
+        results.append(result)
+    return method, results
+
+
+def _is_census(state: State, estimand: Estimand) -> Mask:
+    """The domains that were observed whole."""
+    scope, settled = estimand.scope, state.origin.certain[1]
+    return scope.sum(scope.ones * ~settled) == 0 if settled.any() else np.zeros(scope.count, bool)
+
+
+def _limits(
+    estimand: Estimand,
+    value: Floats,
+    centre: Floats,
+    spread: Spread,
+    weights: Floats,
+    method: str,
+    confidence: float,
+    exact: Mask,
+) -> tuple[Floats, Floats, Floats]:
+    """The standard error and the limits, on the scale that suits the estimand."""
+    lower, upper = centre + spread.below, centre + spread.above
+    if isinstance(estimand, Quantile) and method != "posterior":
+        if method == "robust":
+            lower, upper = _quantile_shares(estimand, centre, spread, weights, confidence, exact)
+        lower, upper = (estimand.ranking.quantile(weights, share) for share in (lower, upper))
+        lower, upper = np.minimum(lower, value), np.maximum(upper, value)
+        return (upper - lower) / (2 * student(spread.df, confidence)), lower, upper
+    if isinstance(estimand, Proportion):
+        if method not in ("posterior", "robust"):
+            lower, upper = logit_limits(value, spread)
+        edge = ((value <= 1e-12) | (value >= 1 - 1e-12)) & ~exact
+        binomial = edge | ((spread.se > 0) & (method == "robust"))
+        size = np.where(edge, _kish(estimand, weights), _effective(value, spread, confidence))
+        low, high = binomial_limits(value, size, confidence)
+        flat = (spread.se == 0) & ~edge
+        lower, upper = (
+            np.where(flat, value, np.where(binomial, b, a)) for a, b in ((lower, low), (upper, high))
+        )
+    elif not isinstance(estimand, Gini):
+        return spread.se.copy(), value + spread.below, value + spread.above
+    return spread.se.copy(), np.clip(lower, 0, 1), np.clip(upper, 0, 1)
+
+
+def _kish(estimand: Estimand, weights: Floats) -> Floats:
+    scope = estimand.scope
+    return divide(scope.dot(weights, scope.ones) ** 2, scope.dot(weights**2, scope.ones))
+
+
+def _effective(share: Floats, spread: Spread, confidence: float) -> Floats:
+    """The size of a binomial sample with this standard error, less an allowance for its degrees of freedom."""
+    allowance = (student(np.full(1, np.inf), confidence) / student(spread.df, confidence)) ** 2
+    return divide(np.abs(share * (1 - share)), spread.se**2) * allowance
+
+
+def _quantile_shares(
+    estimand: Quantile, below: Floats, spread: Spread, weights: Floats, confidence: float, exact: Mask
+) -> tuple[Floats, Floats]:
+    """The shares whose quantiles are the limits: centred on the share asked for, which ties do not move."""
+    share = estimand.share
+    size = np.where(
+        (below < 1 - 1e-12) & (spread.se > 0), _effective(below, spread, confidence), _kish(estimand, weights)
+    )
+    low, high = binomial_limits(np.full(len(size), share), size, confidence)
+    known = exact | ((spread.se == 0) & (below < 1 - 1e-12))
+    return np.where(known, share, low), np.where(known, share, high)
+
+
+def _withhold_unsupported(
+    result: Assessment, estimand: Estimand, clusters: Floats, exact: Mask, state: State, method: str
+) -> None:
+    scope = estimand.scope
+    if (result.lower == result.upper).any():
+        # No spread at all is believable only when calibration or a census removed it.
+        idle = scope.sum(np.abs(result.influence)) == 0
+        same = (result.lower == result.upper) & idle & ~exact
+        result.withhold(
+            same, "No interval: the respondents' values do not vary enough to give one.", keep_se=True
+        )
+    single = (clusters == 1) & ~exact
+    if isinstance(estimand, Difference):
+        inner = state.origin.design.support(estimand.estimand.scope)[0]
+        single = single | ((inner == 1) & ~_is_census(state, estimand.estimand))[estimand.signs != 0].any()
+    unit = "is one respondent" if state.origin.design.stages[0].unit is None else "lies inside one cluster"
+    if method != "posterior" or state.origin.design.stages[0].unit is None:
+        result.withhold(single, f"No interval: the domain {unit}.")
+    result.withhold(np.isnan(result.estimate), "No estimate: its denominator is 0.")
+    result.estimate = np.where(scope.rows == 0, np.nan, result.estimate)
+    result.withhold(scope.rows == 0, "No estimate: no respondent has a value.")
