@@ -33,6 +33,17 @@ def tolerance(constraints: int) -> float:
     return 1e-6 if constraints <= FEW else 1e-2
 
 
+def saddlepoint(
+    matrix: ConstraintMatrix, targets: Floats, units: GammaUnits, softness: Floats | None = None
+) -> newton.Solution:
+    """The tilt under which the units' plain means nearly meet the targets."""
+    # On the way to a boundary the decrement stays above the shape of the units that vanish there.
+    close = 1e-4 * min(1.0, float(units.shape.min()))
+    return newton.solve(
+        matrix, targets, units.link, softness=softness, decrement=close, bounds=(units.lower, units.upper)
+    )
+
+
 def conditional_mean(
     matrix: ConstraintMatrix, targets: Floats, units: GammaUnits, *, softness: Floats | None = None
 ) -> Mean:
@@ -42,11 +53,7 @@ def conditional_mean(
     the targets can be met strictly inside the bounds.
     """
     soft = np.zeros(len(targets)) if softness is None else softness
-    # On the way to a boundary the decrement stays above the shape of the units that vanish there.
-    close = 1e-4 * min(1.0, float(units.shape.min()))
-    saddle = newton.solve(
-        matrix, targets, units.link, softness=soft, decrement=close, bounds=(units.lower, units.upper)
-    )
+    saddle = saddlepoint(matrix, targets, units, soft)
     units, targets = units.tilted(saddle.tilt), targets - soft * saddle.multipliers
     gram, hard = matrix.gram(saddle.slopes), soft == 0
     basis = whitening(gram + np.diag(soft))

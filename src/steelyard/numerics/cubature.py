@@ -1,0 +1,170 @@
+"""The mean on a polytope of low dimension, by Gauss-Jacobi cubature.
+
+A *flag* is a chain of faces F_0 < F_1 < ... < F_d, from a vertex to the polytope. The simplices spanned by the
+flags' centres c_0, ..., c_d tile the polytope. On one of them write
+
+    z = c_0 + s_1 (c_1 - c_0 + s_2 (c_2 - c_1 + ...)),    0 <= s_j <= 1.
+
+A unit that vanishes on F_(j-1) and not on F_j is s_1 ... s_j times a positive, smooth factor. So all the
+singularities are powers of single coordinates, which Gauss-Jacobi rules integrate exactly, however small the
+shapes. The rule of each simplex grows until its share of the error is small.
+"""
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import combinations, islice
+from math import comb
+
+import numpy as np
+
+from steelyard.errors import SteelyardError
+from steelyard.numerics.arrays import Floats, Ints, Mask, chunks
+from steelyard.numerics.mean import Mean
+from steelyard.numerics.standard import StandardForm
+
+DIMENSIONS = 5
+_CORNERS = 300_000  # the most sets of bounds that are tried as vertices
+_FLAGS = 30_000
+_WORK = 3e8  # units times nodes
+_ORDERS = np.array([3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128, 180, 256, 360])
+
+
+def cubature_mean(form: StandardForm, tolerance: float) -> Mean | None:
+    """The mean, or None if the polytope has too many faces."""
+    found = _vertices(form) if form.dimension <= DIMENSIONS else None
+    centres = None if found is None else _flags(*found, form.dimension)
+    if centres is None:
+        return None
+    simplices = _Simplices(form, centres)
+    count, size = len(centres), centres.shape[2]
+    level, active = np.zeros(count, int), np.arange(count)
+    # For each simplex, on its last two rules: the log of its mass, and its mean.
+    log_mass, means = np.zeros((2, count)), np.zeros((2, count, size))
+    work, best = 0.0, None
+    while len(active):
+        log_mass[0, active], means[0, active] = log_mass[1, active], means[1, active]
+        for stage in np.unique(level[active]):
+            group, nodes = active[level[active] == stage], _ORDERS[stage] ** form.dimension
+            for part in chunks(len(group), max(1, 200_000 // (nodes * size))):
+                log_mass[1, group[part]], means[1, group[part]] = simplices.integrate(
+                    group[part], _ORDERS[stage]
+                )
+            work += float(nodes) * size * len(group)
+        level[active] += 1
+        gaps = np.ones(count)
+        if level.min() > 1:
+            mass = np.exp(np.minimum(log_mass - log_mass[1].max(), 50))[..., None]
+            value = (mass[1] * means[1]).sum(axis=0) / mass[1].sum()
+            pulls = mass * (means / value - 1) / mass[1].sum()
+            gaps = np.abs(pulls[1] - pulls[0]).max(axis=1)
+            best = Mean(value, "cubature", float(gaps.sum()) + 1e-10)
+            if best.error < tolerance / 2:
+                break
+        cost = size * _ORDERS[np.minimum(level, len(_ORDERS) - 1)].astype(float) ** form.dimension
+        gaps[(level == len(_ORDERS)) | (cost > 2e7)] = 0
+        active = np.argsort(-gaps, kind="stable")[
+            : int((gaps > max(gaps.max() / 30, tolerance / 10 / count)).sum())
+        ]
+        active = active[work + np.cumsum(cost[active]) < _WORK]
+        if best is None and len(active) < count:
+            break
+    return best
+
+
+def _vertices(form: StandardForm) -> tuple[Floats, Mask] | None:
+    """The vertices, and the bounds that each lies on: all the lower ones, then all the upper ones."""
+    lower, upper, size = form.units.lower, form.units.upper, len(form.inside)
+    # An upper bound that the sum implies makes no vertex of its own.
+    implied = (form.matrix[0] == 1) & (upper - lower >= form.targets[0] - form.matrix[0] @ lower)
+    walls = np.flatnonzero(np.append(np.ones(size, bool), ~implied))
+    if comb(len(walls), form.dimension) * max(size / 20, 1) > _CORNERS:
+        return None
+    room = form.room(form.inside)
+    scaled = form.matrix * room
+    along = np.linalg.svd(scaled / np.linalg.norm(scaled, axis=1)[:, None])[2][-form.dimension :].T
+    normals = np.vstack([-along, along])
+    distances = np.append(form.inside - lower, upper - form.inside) / np.tile(room, 2)
+    chosen = walls[np.array(list(combinations(range(len(walls)), form.dimension)))]
+    lengths = np.linalg.norm(normals, axis=1)
+    chosen = chosen[(lengths[chosen] > 1e-13).all(axis=1)]
+    chosen = chosen[np.abs(np.linalg.det(normals[chosen])) > 1e-12 * lengths[chosen].prod(axis=1)]
+    corners = np.linalg.solve(normals[chosen], distances[chosen, None])[..., 0]
+    gaps = distances - corners @ normals.T
+    noise = 1e-12 * (distances + np.abs(corners) @ np.abs(normals).T) + 1e-15 * np.tile(form.inside / room, 2)
+    feasible = (gaps > -noise).all(axis=1)
+    touches, first = np.unique((gaps < noise)[feasible], axis=0, return_index=True)
+    vertices = form.inside + (corners[feasible][first] @ along.T) * room
+    return np.where(touches[:, :size], lower, np.where(touches[:, size:], upper, vertices)), touches
+
+
+def _flags(vertices: Floats, touches: Mask, dimension: int) -> Floats | None:
+    """The centres of each flag's faces, shaped (flag, face, unit). None if rounding has blurred the faces."""
+    Face = frozenset[int]
+    walls = [frozenset(np.flatnonzero(wall).tolist()) for wall in touches.T]
+    numbers: dict[Face, int] = {}
+
+    @cache
+    def facets(face: Face) -> list[Face]:
+        cuts = {face & wall for wall in walls} - {face, frozenset()}
+        return [cut for cut in cuts if not any(cut < other for other in cuts)]
+
+    def chains(face: Face, above: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+        chain = (numbers.setdefault(face, len(numbers)), *above)
+        if not facets(face):
+            yield chain
+        for facet in facets(face):
+            yield from chains(facet, chain)
+
+    flags = list(islice(chains(frozenset(range(len(vertices))), ()), _FLAGS))
+    if len(flags) == _FLAGS or any(len(flag) != dimension + 1 for flag in flags):
+        return None
+    return np.array([vertices[list(face)].mean(axis=0) for face in numbers])[np.array(flags)]
+
+
+class _Simplices:
+    def __init__(self, form: StandardForm, centres: Floats) -> None:
+        self.centres, self.powers = centres, form.units.shape - 1
+        self.dimension = dimension = form.dimension
+        edges = np.diff(centres, axis=1) / form.room(form.inside)
+        triangle = np.linalg.qr(edges.transpose(0, 2, 1), mode="r")
+        self.log_volume = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2)) + 1e-300).sum(axis=1)
+        # Coordinate j has the weight s^(shape - 1), from the vanishing units and the Jacobian.
+        vanishing = centres[:, :-1] == 0
+        self.shapes = vanishing @ form.units.shape + (np.arange(dimension, 0, -1) - vanishing.sum(axis=2))
+        if self.shapes.min() <= 0:
+            raise SteelyardError(
+                "The law does not exist: the constraints tie together components whose alphas are so small that "
+                "the density has an infinite integral where they vanish. Raise those alphas, or merge the components."
+            )
+
+    def integrate(self, flags: Ints, order: int) -> tuple[Floats, Floats]:
+        """The log of each simplex's mass, and its mean, with `order` nodes along each coordinate."""
+        centres, count = self.centres[flags], len(flags)
+        distinct, which = np.unique(self.shapes[flags], return_inverse=True)
+        rules = np.array([_jacobi(shape, int(order)) for shape in distinct])[which.reshape(count, -1)]
+        smooth, log_mass = centres[:, -1, :, None], np.zeros((count, 1))
+        for j in reversed(range(self.dimension)):
+            centre = centres[:, j, :, None, None]
+            smooth = np.where(centre == 0, 1, rules[:, None, j, 0, :, None]) * (smooth[:, :, None] - centre)
+            smooth += centre
+            smooth = smooth.reshape(count, len(self.powers), -1)
+            log_mass = (rules[:, j, 1, :, None] + log_mass[:, None]).reshape(count, -1)
+        log_mass += self.powers @ np.log(smooth, out=smooth)
+        peak = log_mass.max(axis=1)
+        mass = np.exp(log_mass - peak[:, None])
+        total, mean = mass.sum(axis=1), centres[:, 0].copy()
+        for j in range(self.dimension):
+            mass = (rules[:, j, 0, None] @ mass.reshape(count, order, -1))[:, 0]
+            mean += (mass.sum(axis=1) / total)[:, None] * (centres[:, j + 1] - centres[:, j])
+        return self.log_volume[flags] + peak + np.log(total), mean
+
+
+@lru_cache(maxsize=4096)
+def _jacobi(shape: float, order: int) -> Floats:
+    """The nodes and log weights for s^(shape - 1) on [0, 1], from the recurrence of its polynomials."""
+    j = np.arange(1, order)
+    even = 2 * j - 1 + shape
+    diagonal = np.append(shape / (shape + 1), 0.5 + (shape - 1) ** 2 / (2 * even * (even + 2)))
+    beside = j * (j - 1 + shape) / (even * np.sqrt((even + 1) * (2 * j - 2 + shape)))
+    nodes, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
+    return np.array([nodes, np.log(vectors[0] ** 2 / shape + 1e-300)])

@@ -1,0 +1,214 @@
+"""The Dirichlet distribution restricted to a polytope."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steelyard.errors import SteelyardError, listing
+from steelyard.numerics import faces, newton
+from steelyard.numerics.arrays import Floats
+from steelyard.numerics.chains import Chains
+from steelyard.numerics.constraints import ConstraintMatrix
+from steelyard.numerics.cubature import DIMENSIONS, cubature_mean
+from steelyard.numerics.inputs import Seed, check_count, generator, numbers, positive
+from steelyard.numerics.mean import FEW, Mean, conditional_mean, tolerance
+from steelyard.numerics.mixing import PIECES, Mixing, mixing
+from steelyard.numerics.polytope import Empty, Polytope
+from steelyard.numerics.standard import StandardForm, standard_form
+
+_MOST_ROWS = 5000
+
+
+class ConstrainedDirichlet:
+    """Dirichlet(alpha) given A_eq p = b_eq, A_ub p <= b_ub and lower <= p <= upper. The sum to one is implied.
+
+    A bound is a number or one number a component. Rows may be redundant, and components that the constraints
+    force to a value keep it. If no point meets the constraints, the error names those that conflict.
+    """
+
+    def __init__(
+        self,
+        alpha: ArrayLike,
+        *,
+        A_eq: ArrayLike | None = None,
+        b_eq: ArrayLike | None = None,
+        A_ub: ArrayLike | None = None,
+        b_ub: ArrayLike | None = None,
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+    ) -> None:
+        shapes = positive("alpha", alpha)
+        count = len(shapes)
+        (equal, values), (under, limits) = _rows("eq", A_eq, b_eq, count), _rows("ub", A_ub, b_ub, count)
+        polytope = Polytope.of(
+            np.concatenate([np.ones((1, count)), equal, under]),
+            np.concatenate([[1], values, limits - np.inf]),
+            np.concatenate([[1], values, limits]),
+            *_bounds(lower, upper, count),
+        )
+        try:
+            self._polytope, self._found = standard_form(polytope, shapes)
+        except Empty:
+            names = [f"A_eq row {i}" for i in range(len(values))] + [
+                f"A_ub row {i}" for i in range(len(limits))
+            ]
+            raise faces.why_empty(polytope, ["the sum to one", *names]) from None
+
+    def __repr__(self) -> str:
+        return f"ConstrainedDirichlet({len(self._polytope.fixed):,} components, dimension {self.dimension:,})"
+
+    @property
+    def dimension(self) -> int:
+        """The dimension of the polytope, which is 0 for a single point."""
+        return self._found.dimension
+
+    @property
+    def route(self) -> str:
+        """How the mean is found: "closed form", "fourier", "propagation", "cubature" or "sampler"."""
+        return self._mean.route
+
+    @property
+    def error(self) -> float:
+        """An estimate of the worst relative error of a component of the mean."""
+        return self._mean.error
+
+    def mean(self) -> Floats:
+        """The mean, which is the same on every call. It meets the constraints, strictly inside unforced bounds."""
+        return self._shares(self._mean.value)
+
+    def interior_point(self) -> Floats:
+        """A point that meets the constraints and touches no bound or inequality that it is not forced to."""
+        return self._shares(self._found.inside)
+
+    def sample(self, size: int, *, rng: Seed = None) -> Floats:
+        """Nearly independent draws, one a row. Chains that do not mix are refused."""
+        count, random = len(self._polytope.free), generator(rng)
+        check_count("size", size, len(self._polytope.fixed))
+        if not self.dimension or not size:
+            return np.tile(self.interior_point(), (size, 1))
+        if self._unconstrained:
+            return self._shares(self._found.targets[0] * random.dirichlet(self._found.units.shape, size))
+        return self._shares(self._chains.draw(size, count, random))
+
+    def diagnose(self, draws: ArrayLike) -> Mixing:
+        """The effective sample size, R-hat and Monte Carlo error of each column.
+
+        `draws` comes from `sample`, or holds functions of its rows, in their order.
+        """
+        values = numbers("draws", draws)
+        if values.ndim not in (1, 2) or len(values) < 4 * PIECES or not values.size:
+            raise SteelyardError(
+                f"Diagnosing needs at least {4 * PIECES} draws, one a row, but `draws` has shape {values.shape}."
+            )
+        return mixing(values.reshape(len(values), -1))
+
+    def _shares(self, free: Floats) -> Floats:
+        """All the components, from the values of the standard form's units."""
+        polytope = self._polytope
+        if free.shape[-1] == len(polytope.free) == len(polytope.fixed):
+            return free.copy() if free.ndim == 1 else free
+        out = np.tile(polytope.fixed, (*free.shape[:-1], 1))
+        out[..., polytope.free] = free[..., : len(polytope.free)]
+        return out
+
+    @property
+    def _unconstrained(self) -> bool:
+        form = self._found
+        return (
+            len(form.targets) == 1
+            and not form.units.lower.any()
+            and form.units.upper.min() >= form.targets[0]
+        )
+
+    @cached_property
+    def _form(self) -> StandardForm:
+        """The standard form, at its saddlepoint if that can be found."""
+        form = self._found
+        return form if form.centred else form.at_saddlepoint() or form.rotated().at_saddlepoint() or form
+
+    @cached_property
+    def _chains(self) -> Chains:
+        return Chains(self._form)
+
+    @cached_property
+    def _mean(self) -> Mean:
+        form = self._found
+        if not self.dimension:
+            return Mean(form.inside, "closed form", 0.0)
+        if self._unconstrained:
+            return Mean(form.targets[0] * form.units.shape / form.units.shape.sum(), "closed form", 0.0)
+        wanted, best = tolerance(len(form.targets)), None
+        for found in self._deterministic_means():
+            if found is not None and (best is None or found.error < best.error):
+                best = found
+                if best.error <= tolerance(FEW):
+                    break
+        if best is None or best.error > wanted:
+            found = self._chains.mean(wanted, np.inf if best is None else best.error)
+            if found is not None and found.error < (np.inf if best is None else best.error):
+                best = found
+        if best is None:
+            raise SteelyardError(
+                "The mean cannot be computed: the constraints leave too little room for any route to converge. "
+                "Loosen the constraints that are nearly at the edge of what can be reached, or raise the smallest alphas."
+            )
+        return best
+
+    def _deterministic_means(self) -> Iterator[Mean | None]:
+        """The routes that apply, the cheapest first."""
+        form = self._form
+        if self.dimension <= 3:
+            yield cubature_mean(form, tolerance(FEW))
+        try:
+            found = conditional_mean(ConstraintMatrix(form.matrix), form.targets, form.units)
+        except newton.NoSolution:
+            found = None
+        yield None if found is None or found.route == "saddlepoint" else found
+        if 3 < self.dimension <= DIMENSIONS:
+            yield cubature_mean(form, tolerance(FEW))
+
+
+def _rows(kind: str, matrix: ArrayLike | None, ends: ArrayLike | None, count: int) -> tuple[Floats, Floats]:
+    left, right = f"A_{kind}", f"b_{kind}"
+    if matrix is None and ends is None:
+        return np.zeros((0, count)), np.zeros(0)
+    if matrix is None or ends is None:
+        raise SteelyardError(f"Give both `{left}` and `{right}`, or neither.")
+    rows, values = numbers(left, matrix), np.atleast_1d(numbers(right, ends))
+    rows = np.atleast_2d(rows) if rows.size else rows.reshape(0, count)
+    if values.ndim != 1 or rows.shape != (len(values), count):
+        raise SteelyardError(
+            f"`{left}` needs a row for each number in the list `{right}` and a column for each of the {count:,} "
+            f"alphas, but its shape is {rows.shape} and that of `{right}` is {values.shape}."
+        )
+    if len(rows) > _MOST_ROWS:
+        raise SteelyardError(
+            f"`{left}` has {len(rows):,} rows, and the limit is {_MOST_ROWS:,}. "
+            "Give limits on single components as `lower` and `upper`."
+        )
+    return rows, values
+
+
+def _bounds(lower: ArrayLike | None, upper: ArrayLike | None, count: int) -> tuple[Floats, Floats]:
+    ends = []
+    for name, given, default in (("lower", lower, 0.0), ("upper", upper, 1.0)):
+        values = np.array(default) if given is None else numbers(name, given, infinite=True)
+        if values.shape not in ((), (count,)):
+            raise SteelyardError(
+                f"`{name}` must be one number or one for each of the {count:,} alphas, but has shape {values.shape}."
+            )
+        ends.append(values)
+    low, high = np.maximum(ends[0], np.zeros(count)), np.minimum(ends[1], np.ones(count))
+    if len(crossed := np.flatnonzero(low > high + 1e-15)):
+        raise SteelyardError(
+            f"No point meets the bounds of components {listing(crossed)}: component {crossed[0]} must be at least "
+            f"{low[crossed[0]]:.10g} and at most {high[crossed[0]]:.10g}. Bounds are shares, between 0 and 1."
+        )
+    if not low.sum() - 1e-12 <= 1 <= high.sum() + 1e-12:
+        raise SteelyardError(
+            f"No point meets the bounds: the components sum to 1, but the lower bounds sum to {low.sum():.13g} "
+            f"and the upper bounds to {high.sum():.13g}. Widen them."
+        )
+    return low, high

@@ -1,0 +1,87 @@
+"""The Polya posterior: what a sample says about the unseen units of a finite population.
+
+The urn starts with the sampled units, each with a mass. Every draw copies a unit, with probability proportional
+to its mass, and adds 1 to that mass. The numbers of copies are Dirichlet-multinomial, so they are drawn at once.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steelyard.errors import SteelyardError, listing
+from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.dirichlet import ConstrainedDirichlet
+from steelyard.numerics.inputs import Seed, check_count, generator, numbers, vector
+
+
+def polya_urn(masses: ArrayLike, population: int, *, size: int = 1, rng: Seed = None) -> Ints:
+    """Complete a sample into `size` synthetic populations. Each row counts the copies of every sampled unit.
+
+    Masses of 1 give the plain Polya posterior. Design weights w give the weighted one with masses in proportion
+    to w - 1. A unit with no mass stands only for itself. `np.repeat(y, row)` writes a population out.
+    """
+    start, random = vector("masses", masses), generator(rng)
+    check_count("population", population)
+    check_count("size", size, len(start))
+    if start.min() < 0:
+        raise SteelyardError(
+            f"`masses` is negative at {listing(np.flatnonzero(start < 0))}, counting from 0."
+        )
+    if population < len(start):
+        raise SteelyardError(
+            f"A population of {population:,} cannot hold the sample of {len(start):,} units."
+        )
+    copies = np.ones((size, len(start)), np.int64)
+    if population > len(start):
+        if not start.any():
+            raise SteelyardError(
+                "Every mass is 0, so no unit can be copied. Give at least one a positive mass."
+            )
+        copies[:, start > 0] += random.multinomial(
+            population - len(start), random.dirichlet(start[start > 0], size)
+        )
+    return copies
+
+
+@dataclass(frozen=True)
+class PolyaMean:
+    estimate: float  # the posterior mean, without Monte Carlo error
+    lower: float
+    upper: float
+    weights: Floats  # each unit's expected share of the population
+    draws: Floats  # of the population mean
+
+
+def polya_mean(
+    y: ArrayLike,
+    *,
+    alpha: ArrayLike = 1.0,
+    level: float = 0.95,
+    size: int = 4000,
+    rng: Seed = None,
+    **constraints: Any,
+) -> PolyaMean:
+    """The constrained Polya posterior of the mean of y, for a sample that is a small part of its population.
+
+    The `constraints` on the units' shares are those of `ConstrainedDirichlet`. With the default alphas, the
+    weights times the population size are the Strief-Meeden weights.
+    """
+    values, shapes = vector("y", y), numbers("alpha", alpha)
+    if shapes.shape not in ((), values.shape):
+        raise SteelyardError(
+            f"`alpha` must be one number or one for each of the {len(values):,} values of y."
+        )
+    if not 0 < level < 1:
+        raise SteelyardError(f"`level` must be between 0 and 1, such as 0.95, not {level!r}.")
+    check_count("size", size)
+    if size * (1 - level) < 2 - 1e-9:
+        raise SteelyardError(f"{size:,} draws are too few for a {100 * level:g}% interval. Raise `size`.")
+    law, random = ConstrainedDirichlet(shapes + 0 * values, **constraints), generator(rng)
+    most = max(1000, 10**7 // len(values))
+    draws = np.concatenate(
+        [law.sample(min(most, size - done), rng=random) @ values for done in range(0, size, most)]
+    )
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
+    return PolyaMean(float(law.mean() @ values), float(lower), float(upper), law.mean(), draws)

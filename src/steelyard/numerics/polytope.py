@@ -1,0 +1,207 @@
+"""A polytope of shares, low <= A p <= high and lower <= p <= upper, and the simplifications that need no solver.
+
+Row 0 is always the sum of the shares. An equality is a row whose two ends agree. Since the sum is known, a
+constant can be taken off any other row: taking off its median keeps a sparse row sparse, and shows when a row
+is only a bound.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steelyard.numerics.arrays import Floats, Ints, Mask
+
+ROUNDING = 1e-13  # the relative error that the given numbers are assumed to carry
+_DEPENDENT = 1e-11  # the angle below which a row lies in the span of others
+
+
+class Empty(Exception):
+    """No point meets the constraints."""
+
+
+@dataclass(frozen=True)
+class Polytope:
+    rows: Floats
+    low: Floats
+    high: Floats
+    noise: Floats  # how far rounding may have moved each row's ends
+    lower: Floats
+    upper: Floats
+    free: Ints  # the components that the columns stand for
+    fixed: Floats  # the values of all the others, and 0 for these
+
+    @classmethod
+    def of(cls, rows: Floats, low: Floats, high: Floats, lower: Floats, upper: Floats) -> "Polytope":
+        ends = np.maximum(np.abs(np.where(low > -np.inf, low, 0)), np.abs(high))
+        return cls(
+            rows, low, high, ROUNDING * ends, lower, upper, np.arange(len(lower)), np.zeros(len(lower))
+        )
+
+    @property
+    def equal(self) -> Mask:
+        return self.low == self.high
+
+    def simplified(self) -> "Polytope":
+        """The same set with independent equalities and finite, distinct ranges. Raises `Empty` if it sees why."""
+        polytope = self._normalised()
+        for _ in range(3):
+            tighter = polytope._tightened()
+            if len(tighter.rows) == len(polytope.rows) and (tighter.upper > tighter.lower).all():
+                polytope = tighter
+                break
+            polytope = tighter._normalised()
+        return polytope._independent()._merged() if len(polytope.free) else polytope
+
+    def keep(self, rows: Mask | Ints) -> "Polytope":
+        return replace(
+            self, rows=self.rows[rows], low=self.low[rows], high=self.high[rows], noise=self.noise[rows]
+        )
+
+    def _between(self, low: Floats, high: Floats) -> "Polytope":
+        """The rows with new ends. Ends that differ only by rounding make an equality."""
+        if (low > high + 30 * self.noise).any():
+            raise Empty
+        equal = high - low <= self.noise
+        return replace(self, low=np.where(equal, high, low), high=high)
+
+    def _normalised(self) -> "Polytope":
+        """Without fixed components, and with each row centred and its typical entry of size 1."""
+        rows, lower, upper, free, fixed = self.rows, self.lower, self.upper, self.free, self.fixed
+        low, high, noise = self.low, self.high, self.noise
+        pinned = upper - lower <= ROUNDING * upper
+        if pinned.any():
+            if (lower > upper + 10 * ROUNDING).any():
+                raise Empty
+            fixed = fixed.copy()
+            fixed[free[pinned]] = values = np.maximum(np.minimum(lower, upper)[pinned], 0)
+            used = rows[:, pinned] * values
+            low, high = low - used.sum(axis=1), high - used.sum(axis=1)
+            noise = noise + ROUNDING * np.abs(used).sum(axis=1)
+            rows, lower, upper, free = rows[:, ~pinned], lower[~pinned], upper[~pinned], free[~pinned]
+        if not len(free):
+            if (low > 300 * noise).any() or (high < -300 * noise).any():
+                raise Empty
+            return Polytope(rows, low, high, noise, lower, upper, free, fixed).keep(np.arange(0))
+
+        centre = np.partition(rows, len(free) // 2, axis=1)[:, len(free) // 2].copy()
+        centre[0] = 0
+        rows = rows - centre[:, None]
+        sizes = np.abs(rows)
+        sizes[sizes <= 1e-2 * ROUNDING * np.abs(centre)[:, None]] = 0
+        rows[sizes == 0] = 0
+        sizes.sort(axis=1)
+        scale = sizes[np.arange(len(rows)), -1 - np.count_nonzero(sizes, axis=1) // 2]
+        scale[scale == 0] = 1
+        rows /= scale[:, None]
+        low, high = (low - centre * high[0]) / scale, (high - centre * high[0]) / scale
+        noise = (noise + np.abs(centre) * noise[0]) / scale
+        return Polytope(rows, low, high, noise, lower, upper, free, fixed)
+
+    def _tightened(self) -> "Polytope":
+        """What each row implies on its own: it may be a bound, never bind, or hold only on a face of the box."""
+        entries = np.count_nonzero(self.rows, axis=1)
+        entries[0] = 2
+        if (entries < 2).any():
+            return self._as_bounds(entries)._tightened()
+        lower, upper, mass = self.lower, self.upper, self.high[0]
+        spare, excess = mass - lower.sum(), upper.sum() - mass
+        if min(spare, excess) < -30 * self.noise[0] or (lower > upper + 10 * ROUNDING).any():
+            raise Empty
+        if min(spare, excess) <= self.noise[0]:
+            corner = lower if spare < excess else upper
+            return replace(self, lower=corner, upper=corner)
+        upper = np.minimum(upper, lower + spare)
+
+        # A row is greatest when the components with the largest entries are filled first.
+        order = np.argsort(self.rows, axis=1)
+        index, widths, ends = np.arange(len(order)), (upper - lower)[order], []
+        noise = self.noise + ROUNDING * mass / len(lower)
+        floor, ceiling = lower.copy(), upper.copy()
+        for sign, wanted in ((1, self.high), (-1, self.low)):
+            last = (np.cumsum(widths[:, ::sign], axis=1)[:, :-1] < spare).sum(axis=1)
+            marginal = self.rows[index, order[:, ::sign][index, last]]
+            gain = sign * (marginal[:, None] - self.rows)
+            ends.append(marginal * mass - sign * (gain * np.where(gain > 0, upper, lower)).sum(axis=1))
+            gap = sign * (wanted - ends[-1])
+            if gap.min() < 0 and (gap < -30 * noise).any():
+                raise Empty
+            if len(forcing := gain[1:][(gap <= noise)[1:]]):
+                floor = np.where((forcing > 0).any(axis=0), upper, floor)
+                ceiling = np.where((forcing < 0).any(axis=0), lower, ceiling)
+        least, most = ends
+        binds = self.equal | (self.low > least + noise) | (self.high < most - noise)
+        low = np.where(self.low > -np.inf, self.low, np.minimum(least, self.high))
+        tighter = replace(self, noise=noise, lower=floor, upper=ceiling)._between(low, self.high)
+        return tighter if binds.all() else tighter.keep(binds)
+
+    def _as_bounds(self, entries: Ints) -> "Polytope":
+        """Without the rows that have one entry, which become bounds, or none."""
+        if ((entries == 0) & ((self.low > 30 * self.noise) | (self.high < -30 * self.noise))).any():
+            raise Empty
+        single = self.keep(entries == 1)
+        rows, columns = np.nonzero(single.rows)
+        ends = np.sort(np.array([single.low, single.high]) / single.rows[rows, columns], axis=0)
+        lower, upper = self.lower.copy(), self.upper.copy()
+        np.maximum.at(lower, columns, ends[0])
+        np.minimum.at(upper, columns, ends[1])
+        return replace(self.keep(entries > 1), lower=lower, upper=upper)
+
+    def _independent(self) -> "Polytope":
+        """Without the equalities that follow from the others."""
+        equalities = np.flatnonzero(self.equal)
+        rows = self.rows[equalities]
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        rows /= np.where(lengths > 0, lengths, 1)[:, None]
+        if len(rows) <= min(100, len(self.free)) and np.linalg.eigvalsh(rows @ rows.T)[0] > 1e-10:
+            return self
+        from scipy.linalg import qr, solve_triangular
+
+        # The sum goes first, and other ties go to the earlier row.
+        priority = 1 - 1e-4 * np.arange(len(rows)) / len(rows)
+        priority[0] = 2
+        triangle, order = qr(rows.T * priority, mode="raw", pivoting=True, check_finite=False)[1:]
+        rank = int((np.abs(triangle.diagonal()) > _DEPENDENT).sum())
+        triangle = triangle[:rank] * (lengths / priority)[order]
+        recipe = solve_triangular(triangle[:, :rank], triangle[:, rank:]).T
+        kept, spare = equalities[order[:rank]], equalities[order[rank:]]
+        noise = self.noise + ROUNDING * np.abs(self.high)
+        allowed = 100 * (noise[spare] + np.abs(recipe) @ noise[kept])
+        if (np.abs(recipe @ self.high[kept] - self.high[spare]) > allowed).any():
+            raise Empty
+        return self.keep(~np.isin(np.arange(len(self.rows)), spare))
+
+    def _merged(self) -> "Polytope":
+        """With one range for each set of inequalities that are parallel once the equalities hold."""
+        ranges = np.flatnonzero(~self.equal)
+        if not len(ranges):
+            return self
+        span, triangle = np.linalg.qr(self.rows[self.equal].T)
+        point = span @ np.linalg.solve(triangle.T, self.high[self.equal])
+        rows = self.rows[ranges]
+        across, at_point = rows - (rows @ span) @ span.T, rows @ point
+        lengths = np.linalg.norm(across, axis=1)
+        low, high = self.low[ranges] - at_point, self.high[ranges] - at_point
+        noise = self.noise.copy()
+        noise[ranges] += ROUNDING * (np.abs(rows) @ np.abs(point))
+
+        spare = lengths <= _DEPENDENT * np.linalg.norm(rows, axis=1)
+        if (spare & (np.maximum(low, -high) > 100 * noise[ranges])).any():
+            raise Empty
+        across /= np.where(spare, np.inf, lengths)[:, None]
+        # Parallel rows have the same length along any direction, so sorting by that brings them together.
+        key = across @ np.cos(np.arange(len(point)) ** 1.5)
+        order = np.flatnonzero(~spare)[np.argsort(np.abs(key[~spare]))]
+        new_low, new_high = self.low.copy(), self.high.copy()
+        for place in range(1, len(order)):
+            first, second = sorted(order[place - 1 : place + 1])
+            sign = np.sign(key[first] * key[second])
+            if np.linalg.norm(across[first] - sign * across[second]) < _DEPENDENT:
+                factor, row = sign * lengths[first] / lengths[second], ranges[first]
+                ends = sorted([factor * low[second], factor * high[second]])
+                low[first], high[first] = max(low[first], ends[0]), min(high[first], ends[1])
+                new_low[row], new_high[row] = low[first] + at_point[first], high[first] + at_point[first]
+                noise[row] += abs(factor) * noise[ranges[second]]
+                spare[second], order[place] = True, first
+        merged = replace(self, noise=noise)._between(new_low, new_high)
+        merged = merged.keep(~np.isin(np.arange(len(noise)), ranges[spare]))
+        return merged._independent()._merged() if merged.equal.sum() > self.equal.sum() else merged

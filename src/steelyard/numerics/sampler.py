@@ -1,0 +1,181 @@
+"""The compiled Markov chain on {A z = b} in a box: Gibbs steps along the directions of a random basis.
+
+Each sweep picks k *basic* units at random, favouring those that have room to move. Every other unit in turn is
+then redrawn along the line on which only it and the basic units change, by slice sampling. A step costs O(k),
+so a sweep is linear in the number of units. A unit with a shape a below 1 is redrawn on the scale z^a, where
+its own density is flat.
+
+A unit with a tiny shape is nearly always close to 0, where it would block every step as a basic unit, but
+at times it is large and must be one. Choosing the basis from z would break the chain's balance. So half the
+sweeps first draw counts N_i ~ Poisson(r_i z_i). Given these, unit i is again a gamma unit, with shape a + N_i
+and rate r_i, and the basis is free to depend on the counts.
+"""
+
+import numpy as np
+from numba import njit
+
+from steelyard.numerics.arrays import Floats, Ints
+
+_FLOOR = 1e-300  # stands for every value that is smaller
+_TINY = 0.5  # the shape below which a unit gets a count
+_TRIES = 40
+
+
+@njit(cache=True, nogil=True)
+def advance(
+    matrix: Floats,
+    targets: Floats,
+    shape: Floats,
+    lower: Floats,
+    upper: Floats,
+    spread: Floats,
+    z: Floats,
+    records: int,
+    thin: int,
+    kept: Ints,
+    average: bool,
+    rng: np.random.Generator,
+) -> Floats:
+    """Move z on, and record the `kept` units after every `thin` sweeps, or their average over those sweeps.
+
+    `spread` is a rough standard deviation of each unit. It affects only how fast the chain mixes.
+    """
+    rows, count = matrix.shape
+    out = np.zeros((records, len(kept)))
+    tableau, basis = np.empty((rows, count + 1)), np.empty(rows, np.int64)
+    shapes, rates, merit = np.empty(count), np.empty(count), np.empty(count)
+    order, basic = np.arange(count), np.empty(count, np.bool_)
+    moved, slopes = np.empty(rows, np.int64), np.empty(rows)
+    for sweep in range(records * thin):
+        _draw_counts(shape, spread, z, shapes, rates, merit, rng)
+        _choose_basis(matrix, targets, z, merit, tableau, basis, basic)
+        _remove_drift(tableau, basis, lower, upper, z)
+        for place in range(count):
+            other = place + int(rng.random() * (count - place))
+            order[place], order[other] = order[other], order[place]
+            unit, size = order[place], 0
+            if basic[unit]:
+                continue
+            for row in range(rows):
+                if tableau[row, unit] != 0:
+                    moved[size], slopes[size] = basis[row], -tableau[row, unit]
+                    size += 1
+            _redraw(unit, moved, slopes, size, shapes, rates, lower, upper, z, rng)
+        if average or sweep % thin == thin - 1:
+            for column in range(len(kept)):
+                out[sweep // thin, column] += z[kept[column]]
+    return out / thin if average else out
+
+
+@njit(cache=True, error_model="numpy")
+def _draw_counts(
+    shape: Floats,
+    spread: Floats,
+    z: Floats,
+    shapes: Floats,
+    rates: Floats,
+    merit: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """Set each unit's shape and rate for this sweep, and its random merit as a basic unit."""
+    intensity = 0.0 if rng.random() < 0.5 else 30.0 ** rng.random()
+    for i in range(len(z)):
+        shapes[i], rates[i], merit[i] = shape[i], 0.0, spread[i] * min(shape[i], 1.0)
+        if intensity > 0 and shape[i] < _TINY:
+            scale = spread[i] / np.sqrt(shape[i])
+            rates[i] = intensity / scale
+            seen = rng.poisson(rates[i] * z[i])
+            shapes[i] += seen
+            merit[i] = (np.sqrt(shapes[i]) if seen else shape[i] ** 1.5) * scale / (1 + intensity)
+        merit[i] *= 0.1 + rng.random()
+
+
+@njit(cache=True, error_model="numpy")
+def _choose_basis(
+    matrix: Floats, targets: Floats, z: Floats, merit: Floats, tableau: Floats, basis: Ints, basic: np.ndarray
+) -> None:
+    """Gauss-Jordan elimination, pivoting on the largest entry times merit. The last column is the miss."""
+    rows, count = matrix.shape
+    basic[:] = False
+    for row in range(rows):
+        miss = targets[row]
+        for i in range(count):
+            tableau[row, i] = matrix[row, i]
+            miss -= matrix[row, i] * z[i]
+        tableau[row, count] = miss
+    for row in range(rows):
+        pivot, best, line = 0, -1.0, tableau[row]
+        for i in range(count):
+            if abs(line[i]) * merit[i] > best:
+                pivot, best = i, abs(line[i]) * merit[i]
+        basis[row], basic[pivot] = pivot, True
+        line /= line[pivot]
+        for other in range(rows):
+            factor, entries = tableau[other, pivot], tableau[other]
+            if other != row and factor != 0:
+                for i in range(count + 1):
+                    value = entries[i] - factor * line[i]
+                    entries[i] = value if abs(value) > 1e-12 * abs(entries[i]) else 0.0
+
+
+@njit(cache=True)
+def _remove_drift(tableau: Floats, basis: Ints, lower: Floats, upper: Floats, z: Floats) -> None:
+    """Take out the miss that rounding has built up, when the basic units can absorb it unnoticed."""
+    for row, i in enumerate(basis):
+        if not abs(tableau[row, -1]) < 1e-6 * min(z[i] - lower[i], upper[i] - z[i]):
+            return
+    for row, i in enumerate(basis):
+        z[i] += tableau[row, -1]
+
+
+@njit(cache=True, error_model="numpy", inline="always")
+def _redraw(
+    unit: int,
+    moved: Ints,
+    slopes: Floats,
+    size: int,
+    shapes: Floats,
+    rates: Floats,
+    lower: Floats,
+    upper: Floats,
+    z: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """One slice step for a unit, with the first `size` of the `moved` units following at their slopes."""
+    now, shape, rate = z[unit], shapes[unit], rates[unit]
+    low, high = lower[unit], upper[unit]
+    for place in range(size):
+        i, slope = moved[place], slopes[place]
+        one, other = (lower[i] - z[i]) / slope, (upper[i] - z[i]) / slope
+        low, high = max(low, now + min(one, other)), min(high, now + max(one, other))
+        rate += slope * rates[i]
+        if z[i] <= _FLOOR:
+            high = low
+    powered = shape < 1 and low < high / 4
+    left, here, right = low, now, high
+    if powered:
+        left, here, right = low**shape if low > 0 else 0.0, now**shape, high**shape
+        if now <= _FLOOR:
+            here *= rng.random()
+    level = -rng.standard_exponential()
+    for _ in range(_TRIES if low < high else 0):
+        trial = left + (right - left) * rng.random()
+        new = max(trial ** (1 / shape) if powered else trial, _FLOOR)
+        step = new - now
+        gain = -rate * step if powered or shape == 1 else (shape - 1) * np.log(new / now) - rate * step
+        for place in range(size):
+            i = moved[place]
+            value = z[i] + slopes[place] * step
+            if not (value > max(lower[i], _FLOOR) and value < upper[i]):
+                gain = -np.inf
+            elif shapes[i] != 1:
+                gain += (shapes[i] - 1) * np.log(value / z[i])
+        if gain > level and lower[unit] < new < upper[unit]:
+            z[unit] = new
+            for place in range(size):
+                z[moved[place]] += slopes[place] * step
+            break
+        if trial < here:
+            left = trial
+        else:
+            right = trial
