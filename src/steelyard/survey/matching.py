@@ -96,12 +96,12 @@ def constraints(
         else:
             values = frame.numbers(name, design > 0)
             points, sizes = values[design > 0], design[design > 0]
-        balance = balance_rows(values, points, sizes * (targets.size / sizes.sum()), int(counted.sum()))
-        for function, knot, total, variance in zip(
-            balance.rows, balance.knots, balance.totals, balance.variance
-        ):
-            dense.append(function)
-            add("shape", name, f"bend at {knot:.4g}", total if name in targets.shape else math.nan, variance)
+        balance = balance_rows(values, points, sizes, targets.size, int(counted.sum()))
+        for function, knot, variance in zip(balance.rows, balance.knots, balance.variance):
+            if not (math.isnan(knot) and name in targets.totals):
+                dense.append(function)
+                level = "mean" if math.isnan(knot) else f"bend at {knot:.4g}"
+                add("shape", name, level, 0.0 if name in targets.shape else math.nan, variance)
     return ConstraintMatrix.from_margins(margins, np.array(dense).reshape(-1, len(frame))), rows
 
 
