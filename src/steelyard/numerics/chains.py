@@ -16,9 +16,9 @@ from steelyard.numerics.standard import StandardForm
 
 CHAINS = PIECES // 2
 _WATCHED = 64  # units of each kind that the pilot follows in a large problem
-_PILOT_WORK = 1e9  # in steps of one unit, times the rows that each moves
+_PILOT_WORK = 2e8  # in steps of one unit, times the rows that each moves
 _MEAN_WORK = 4e7
-_LEAST_SWEEPS = 4000  # that a pilot may take, however large the problem
+_LEAST_SWEEPS = 30_000  # that a pilot may take, however large the problem
 _MIXED = 1.1  # the highest R-hat
 
 
@@ -27,7 +27,9 @@ class Chains:
         # The order of the units must not matter, so sort them by what no rescaling of a row changes.
         rows = form.matrix - form.matrix.mean(axis=1, keepdims=True)
         rows *= np.where((rows * rows * rows).sum(axis=1, keepdims=True) < 0, -1, 1)
-        keys = np.vstack([rows[::-1], *np.float32([form.units.upper, form.units.lower]), form.units.shape])
+        keys = np.vstack(
+            [rows[::-1], *np.array([form.units.upper, form.units.lower], np.float32), form.units.shape]
+        )
         order = np.lexsort(keys)
         self.form, self.places = form.take(order), np.argsort(order)
         self.twins = np.append(0, np.cumsum(np.diff(keys[:, order]).any(axis=0)))
@@ -68,8 +70,8 @@ class Chains:
         while True:
             self._run(states, 1, records * thin // 4, self.watched, rng)
             draws = self._run(states, records, thin, self.watched, rng)
-            # Values show whether rare large draws stick, and ranks whether the small ones do.
-            found = mixing(np.hstack([draws, draws.argsort(axis=0, kind="stable").argsort(axis=0)]))
+            # Values show whether rare large draws stick, and logs whether the small ones do.
+            found = mixing(np.hstack([draws, np.log(draws)]))
             if found.rhat.max() < _MIXED and found.ess.min() > 60:
                 return states, int(np.ceil(thin * len(draws) / found.ess.min()))
             thin = self._longer(thin, len(draws), found, max(_PILOT_WORK / self.cost, _LEAST_SWEEPS))

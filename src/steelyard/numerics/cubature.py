@@ -37,7 +37,11 @@ def cubature_mean(form: StandardForm, tolerance: float) -> Mean | None:
         return None
     simplices = _Simplices(form, centres)
     count, size = len(centres), centres.shape[2]
-    level, active = np.zeros(count, int), np.arange(count)
+    # Large shapes make a narrow peak, which a coarse rule would miss altogether.
+    first = np.searchsorted(_ORDERS[:-2], 0.7 * np.sqrt(np.maximum(form.units.shape - 1, 0).sum()))
+    if count * size * (_ORDERS[first : first + 2].astype(float) ** form.dimension).sum() > _WORK:
+        return None
+    level, active = np.full(count, first), np.arange(count)
     # For each simplex, on its last two rules: the log of its mass, and its mean.
     log_mass, means = np.zeros((2, count)), np.zeros((2, count, size))
     work, best = 0.0, None
@@ -52,7 +56,7 @@ def cubature_mean(form: StandardForm, tolerance: float) -> Mean | None:
             work += float(nodes) * size * len(group)
         level[active] += 1
         gaps = np.ones(count)
-        if level.min() > 1:
+        if level.min() > first + 1:
             mass = np.exp(np.minimum(log_mass - log_mass[1].max(), 50))[..., None]
             value = (mass[1] * means[1]).sum(axis=0) / mass[1].sum()
             pulls = mass * (means / value - 1) / mass[1].sum()
@@ -126,7 +130,7 @@ class _Simplices:
         self.centres, self.powers = centres, form.units.shape - 1
         self.dimension = dimension = form.dimension
         edges = np.diff(centres, axis=1) / form.room(form.inside)
-        triangle = np.linalg.qr(edges.transpose(0, 2, 1), mode="r")
+        triangle = np.asarray(np.linalg.qr(edges.transpose(0, 2, 1), mode="r"))
         self.log_volume = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2)) + 1e-300).sum(axis=1)
         # Coordinate j has the weight s^(shape - 1), from the vanishing units and the Jacobian.
         vanishing = centres[:, :-1] == 0
@@ -162,6 +166,10 @@ class _Simplices:
 @lru_cache(maxsize=4096)
 def _jacobi(shape: float, order: int) -> Floats:
     """The nodes and log weights for s^(shape - 1) on [0, 1], from the recurrence of its polynomials."""
+    if whole := max(int(shape) - 4, 0):
+        # A high power would crowd the nodes at 1, though the rest of the density may pull its mass away.
+        nodes, log_weights = _jacobi(shape - whole, order)
+        return np.array([nodes, log_weights + whole * np.log(nodes)])
     j = np.arange(1, order)
     even = 2 * j - 1 + shape
     diagonal = np.append(shape / (shape + 1), 0.5 + (shape - 1) ** 2 / (2 * even * (even + 2)))

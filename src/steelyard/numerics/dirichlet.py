@@ -152,7 +152,7 @@ class ConstrainedDirichlet:
         if best is None:
             raise SteelyardError(
                 "The mean cannot be computed: the constraints leave too little room for any route to converge. "
-                "Loosen the constraints that are nearly at the edge of what can be reached, or raise the smallest alphas."
+                "Loosen the constraints that can only just be met, or raise the smallest alphas."
             )
         return best
 

@@ -36,7 +36,8 @@ def forced(matrix: Floats, targets: Floats, lower: Floats, upper: Floats) -> tup
     rest = targets - matrix @ lower
     step = np.minimum(width / 4, max(0.01 / len(width), 1e4 * _OFF))
     off = np.minimum(_OFF, step / 2)
-    at_lower, at_upper, solutions = np.ones(len(width), bool), np.ones(len(width), bool), []
+    at_lower, at_upper = np.ones((2, len(width)), bool)
+    solutions: list[Floats] = []
     while at_lower.any() or at_upper.any():
         # A unit is the sum of up to three parts: its first step, its last, and what lies between.
         parts = [np.flatnonzero(at_lower), np.flatnonzero(at_upper), np.arange(len(width))]

@@ -59,6 +59,9 @@ def conditional_mean(
     basis = whitening(gram + np.diag(soft))
     directions = basis if hard.all() else whitening(gram * (hard & hard[:, None]))
 
+    if basis.shape[1] <= FEW and (narrowed := _narrowed(matrix, soft, basis, units, saddle)) is not None:
+        return replace(conditional_mean(matrix, targets, narrowed, softness=soft), slopes=saddle.slopes)
+
     def settled(value: Floats) -> Floats | None:
         """The value with its last small miss of the hard targets removed, if that is inside the bounds."""
         size = matrix.magnitude(value)
@@ -90,3 +93,34 @@ def conditional_mean(
     if best is None:
         raise newton.NoSolution(saddle.weights)
     return replace(best, slopes=saddle.slopes)
+
+
+def _narrowed(
+    matrix: ConstraintMatrix, softness: Floats, basis: Floats, units: GammaUnits, saddle: newton.Solution
+) -> GammaUnits | None:
+    """The units with each wide slack cut to where the others can take it, or None if there is no such slack.
+
+    A Fourier lattice grows with the widths. The cut follows from Bernstein's inequality, and loses under 1e-9.
+    """
+    if not (flat := units.shape == 1).any():
+        return None
+    lower, upper = units.lower.copy(), units.upper.copy()
+    for unit in np.flatnonzero(flat & (matrix.norms(basis) * saddle.slopes > 0.9)):
+        image = matrix.take(np.array([unit])).tilt(basis)[0]
+        direction = basis @ image / (image @ image)
+        loadings = np.abs(matrix.tilt(direction))
+        loadings[unit] = 0
+        _, variance, third = units.cumulants(3)
+        jump = loadings * np.maximum(np.sqrt(variance), np.abs(third) / (2 * variance))
+        reach = 7 * np.sqrt(loadings**2 @ variance + direction**2 @ softness) + 25 * jump.max()
+        low, high = (
+            max(lower[unit], saddle.weights[unit] - reach),
+            min(upper[unit], saddle.weights[unit] + reach),
+        )
+        if 1e-9 * high < high - low < (upper[unit] - lower[unit]) / 2:
+            lower[unit], upper[unit] = low, high
+    return (
+        replace(units, lower=lower, upper=upper)
+        if (upper - lower < units.upper - units.lower).any()
+        else None
+    )

@@ -9,6 +9,9 @@ A unit with a tiny shape is nearly always close to 0, where it would block every
 at times it is large and must be one. Choosing the basis from z would break the chain's balance. So half the
 sweeps first draw counts N_i ~ Poisson(r_i z_i). Given these, unit i is again a gamma unit, with shape a + N_i
 and rate r_i, and the basis is free to depend on the counts.
+
+When all shapes are tiny the mass lies near the vertices, and Gibbs steps seldom leave one. Metropolis *swaps*
+cross an edge in one jump, as the simplex method does.
 """
 
 import numpy as np
@@ -18,6 +21,7 @@ from steelyard.numerics.arrays import Floats, Ints
 
 _FLOOR = 1e-300  # stands for every value that is smaller
 _TINY = 0.5  # the shape below which a unit gets a count
+_VANISHING = 0.1  # the shape below which a unit takes part in swaps
 _TRIES = 40
 
 
@@ -46,7 +50,11 @@ def advance(
     shapes, rates, merit = np.empty(count), np.empty(count), np.empty(count)
     order, basic = np.arange(count), np.empty(count, np.bool_)
     moved, slopes = np.empty(rows, np.int64), np.empty(rows)
+    vanishing = (shape < _VANISHING) & (lower == 0)
+    candidates = np.flatnonzero(vanishing)
     for sweep in range(records * thin):
+        if len(candidates) > 1:
+            _swap(matrix, targets, shape, lower, upper, vanishing, candidates, z, tableau, basis, basic, rng)
         _draw_counts(shape, spread, z, shapes, rates, merit, rng)
         _choose_basis(matrix, targets, z, merit, tableau, basis, basic)
         _remove_drift(tableau, basis, lower, upper, z)
@@ -179,3 +187,62 @@ def _redraw(
             left = trial
         else:
             right = trial
+
+
+@njit(cache=True, error_model="numpy")
+def _swap(
+    matrix: Floats,
+    targets: Floats,
+    shape: Floats,
+    lower: Floats,
+    upper: Floats,
+    vanishing: np.ndarray,
+    candidates: Ints,
+    z: Floats,
+    tableau: Floats,
+    basis: Ints,
+    basic: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Try to move a unit from near 0 to the far end of its line, where a basic unit nears 0 instead.
+
+    The basis is that of the largest units. A swap counts only if the basis of the new point would propose its reverse.
+    """
+    _choose_basis(matrix, targets, z, z, tableau, basis, basic)
+    new, new_tableau, new_basis, new_basic = z.copy(), np.empty_like(tableau), basis.copy(), basic.copy()
+    for _ in range(1 + 40 // len(basis)):
+        entering = candidates[int(rng.random() * len(candidates))]
+        leaving, slope, room = -1, 0.0, np.inf
+        for row, i in enumerate(basis):
+            entry = tableau[row, entering]
+            if entry > 0 and (z[i] - lower[i]) / entry < room:
+                leaving, slope, room = i, entry, (z[i] - lower[i]) / entry
+        if basic[entering] or leaving < 0 or not vanishing[leaving]:
+            continue
+        length = z[entering] + room
+        left = max(slope * length * rng.random() ** (1 / shape[leaving]), _FLOOR)
+        step = (z[leaving] - left) / slope
+        entered = z[entering] + step
+        # Each end's proposal has the power of the unit that vanishes there, so those two powers cancel.
+        gain = (shape[entering] - 1) * np.log(entered / length) + np.log(shape[entering] / shape[leaving])
+        gain -= (shape[leaving] - 1) * np.log(z[leaving] / (slope * length))
+        for row, i in enumerate(basis):
+            new[i] = left if i == leaving else z[i] - tableau[row, entering] * step
+            if not (lower[i] < new[i] < upper[i] and z[i] > _FLOOR):
+                gain = -np.inf
+            elif i != leaving:
+                gain += (shape[i] - 1) * np.log(new[i] / z[i])
+                # The reverse swap must find the entering unit to be the first that vanishes.
+                if z[i] + tableau[row, entering] * z[entering] <= lower[i]:
+                    gain = -np.inf
+        new[entering] = entered
+        accepted = gain > -rng.standard_exponential() and _FLOOR < entered < upper[entering]
+        if accepted:
+            _choose_basis(matrix, targets, new, new, new_tableau, new_basis, new_basic)
+            accepted = (
+                new_basic[entering] and not new_basic[leaving] and new_basic[basis].sum() == len(basis) - 1
+            )
+        if accepted:
+            z[:], tableau[:], basis[:], basic[:] = new, new_tableau, new_basis, new_basic
+        else:
+            new[basis], new[entering] = z[basis], z[entering]
