@@ -126,7 +126,7 @@ class GammaUnits:
         t, weights, legendre = _legendre(count)
         z = low[:, None] + (high - low)[:, None] * t
         z[logged] = low[logged, None] * np.exp(spans[:, None] * t)
-        power = np.where(low > 0, 1.0, self.shape - np.ceil(self.shape) + 1)[:, None]
+        power = np.where(low > 0, 1.0, self.shape - np.maximum(np.rint(self.shape) - 1, 0))[:, None]
         degree = np.arange(count)
         factors = (power - degree) / (power + degree)
         factors[:, 0] = 1.0
