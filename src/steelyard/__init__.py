@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from steelyard.errors import SteelyardError as SteelyardError
     from steelyard.errors import SteelyardWarning as SteelyardWarning
+    from steelyard.files.recipe import Recipe as Recipe
     from steelyard.files.tables import read as read
     from steelyard.files.targets import read_targets as read_targets
     from steelyard.files.targets import write_targets as write_targets
@@ -28,6 +29,7 @@ _HOMES = {
     "Replication": "survey.replication",
     "ReplicateWeights": "survey.replication",
     "Table": "survey.table",
+    "Recipe": "files.recipe",
     "read": "files.tables",
     "read_targets": "files.targets",
     "write_targets": "files.targets",

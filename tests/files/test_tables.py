@@ -7,6 +7,7 @@ import pytest
 from steelyard import SteelyardError, SteelyardWarning
 from steelyard.files import formats
 from steelyard.files.tables import read, read_table
+from steelyard.files.writing import write_table
 
 
 @pytest.fixture
@@ -96,3 +97,24 @@ def test_missing_and_oversized_files(saved, tmp_path, monkeypatch):
 def test_categories_stay_as_typed(saved):
     table = read_table(saved("rate;code\n10%;1.100\n 20%;1.200\n"))
     assert table.frame([], categorical=["Rate", "code"]).rows() == [("10%", "1.100"), ("20%", "1.200")]
+
+
+@pytest.mark.parametrize(("version", "cut"), [(8, 7), (8, 80), (8, 1520), (5, 7), (5, 80)])
+def test_a_transport_file_that_is_cut_short_is_refused(tmp_path, version, cut):
+
+    path = tmp_path / "a.xpt"
+    frame = pl.DataFrame({"a": [1.5] * 100, "b": [2.5] * 100, "c": ["abc"] * 100})
+    pyreadstat.write_xport(frame, path, file_format_version=version)
+    assert read(path).height == 100
+    path.write_bytes(path.read_bytes()[:-cut])
+    with pytest.raises(SteelyardError, match="ends before its last row"):
+        read(path)
+
+
+def test_durations_of_over_a_day_survive(workbook, tmp_path):
+
+    spans = [dt.timedelta(hours=30), dt.timedelta(hours=3), dt.timedelta(days=70)]
+    path = workbook(calls=[["id", "took"], *enumerate(spans)])
+    assert read(path)["took"].to_list() == spans
+    write_table(read_table(path), tmp_path / "out.xlsx", {})
+    assert read(tmp_path / "out.xlsx")["took"].to_list() == spans

@@ -100,3 +100,18 @@ def test_a_template_is_blank_and_spares_a_filled_one(tmp_path):
     assert path.read_text() == "variable,level,total\ng,1,\ng,2.5,\ng*h,1*u,\nx,,\n"
     with pytest.raises(SteelyardError, match="exists"):
         write_template(path, totals=["x"])
+
+
+def test_a_total_that_a_workbook_may_show_as_a_percentage_is_not_guessed(workbook):
+    import openpyxl
+
+    path = workbook(targets=[["variable", "level", "total"], [None, None, 500], ["smokers", None, 0.2]])
+    assert read_targets(path).totals == {"smokers": 0.2}
+    book = openpyxl.load_workbook(path)
+    book.active["C3"].number_format = "0%"
+    book.save(path)
+    with pytest.raises(SteelyardError, match=r"row 3: 0\.2 could be an amount, or a cell shown as 20%"):
+        read_targets(path)
+    book.active["C3"] = "20%"
+    book.save(path)
+    assert read_targets(path).totals == {"smokers": 100}

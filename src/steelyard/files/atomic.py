@@ -4,11 +4,13 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from steelyard.errors import SteelyardError
 
 FilePath = str | os.PathLike[str]
+_waiting: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("waiting", default=None)
 
 
 def same_file(one: FilePath, other: FilePath) -> bool:
@@ -16,7 +18,9 @@ def same_file(one: FilePath, other: FilePath) -> bool:
     return os.path.exists(one) and os.path.exists(other) and os.path.samefile(one, other)
 
 
-def check_destination(path: FilePath, *, inputs: Iterable[FilePath] = (), overwrite: bool = False) -> None:
+def check_destination(
+    path: FilePath, *, inputs: Iterable[FilePath] = (), overwrite: bool = False, offer_overwrite: bool = True
+) -> None:
     """Refuse a path that cannot be written, or that is one of `inputs` unless `overwrite` allows it."""
     target = Path(os.path.realpath(path))
     if not os.path.isdir(target.parent):
@@ -26,7 +30,8 @@ def check_destination(path: FilePath, *, inputs: Iterable[FilePath] = (), overwr
     if not all(os.access(place, os.W_OK) for place in (target.parent, target) if os.path.exists(place)):
         raise SteelyardError(f"Cannot write {path}: it or its folder is read-only. Choose another place.")
     if not overwrite and any(same_file(path, source) for source in inputs):
-        raise SteelyardError(f"{path} is an input. Choose another name, or pass --overwrite to replace it.")
+        offer = ", or pass --overwrite to replace it" * offer_overwrite
+        raise SteelyardError(f"{path} is an input. Choose another name{offer}.")
 
 
 @contextmanager
@@ -37,18 +42,41 @@ def atomic_write(
     check_destination(path, inputs=inputs, overwrite=overwrite)
     target = Path(os.path.realpath(path))
     scratch = target.with_name(f".steelyard-{os.urandom(6).hex()}{Path(path).suffix}")
-    try:
+    with together() as waiting, _explained(path):
+        waiting.append((scratch, target))
         scratch.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, scratch)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(target)
+
+
+@contextmanager
+def together() -> Iterator[list[tuple[Path, Path]]]:
+    """Hold back every file written in the block until the outermost such block has run to its end."""
+    outer, waiting = _waiting.get(), list[tuple[Path, Path]]()
+    token = _waiting.set(waiting)
+    try:
+        yield waiting
+        if outer is not None:
+            outer += waiting
+            waiting.clear()
+        for scratch, target in waiting:
+            with _explained(target):
+                scratch.replace(target)
+    finally:
+        _waiting.reset(token)
+        for scratch, _ in waiting:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _explained(path: FilePath) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise SteelyardError(
             f"Cannot write {path}: {error.strerror or error}. "
             "Check that the disk has room and that no other program has the file open."
         ) from error
-    finally:
-        scratch.unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -100,6 +100,19 @@ class Table:
         """The file, sheet and line of a row."""
         sheet = f", sheet {self.sheet!r}" if self.sheet else ""
         return f"{self.path}{sheet}, {self.line(row)}"
+
+    def take(self, rows: pl.Series) -> "Table":
+        """The table with only some rows, which are counted from 0."""
+        return replace(
+            self,
+            data=self.data[rows],
+            lines=None if self.lines is None else self.lines.gather(rows),
+            codebook=replace(
+                self.codebook, raw={name: cells[rows] for name, cells in self.codebook.raw.items()}
+            ),
+            number_cells={name: cells[rows] for name, cells in self.number_cells.items()},
+            whole_file=False,
+        )
 
     def frame(
         self,

@@ -1,5 +1,6 @@
 """SPSS, Stata and SAS files, with their labels and missing-value codes."""
 
+import mmap
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -39,6 +40,8 @@ def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -
         check_size(path, rows=meta.number_rows or 0, columns=meta.number_columns)
         keep_codes = {"user_missing": True} if kind in ("SPSS", "Stata") else {}
         columns, meta = readers[kind](path, **options, **keep_codes)
+        if kind == "SAS transport" and _is_cut_short(path, meta):
+            raise pyreadstat.ReadstatError("it ends before its last row")
         data, raw = {}, {}
         for name in meta.column_names:
             values = columns.pop(name)
@@ -77,6 +80,17 @@ def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -
         raw=raw,
     )
     return Table(path=path, data=pl.DataFrame(data), header=list(data), codebook=codebook)
+
+
+def _is_cut_short(path: Path, meta: Any) -> bool:
+    """A transport file is whole records of 80 bytes, padded with spaces. Version 8 may also state its rows."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        header = content.find(b"HEADER RECORD*******OBS")
+        stated = content[header + 48 : header + 63].strip()
+        end = header + 80 + meta.number_rows * sum(meta.variable_storage_width.values())
+        rest = content[end : end + 160].strip(b" \0")
+        in_a_row = bool(rest) and not rest.startswith(b"HEADER RECORD")
+        return bool(len(content) % 80) or in_a_row or (stated.isdigit() and int(stated) > meta.number_rows)
 
 
 def _series(values: list[Any], *, is_text: bool) -> pl.Series:

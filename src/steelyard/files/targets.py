@@ -18,9 +18,11 @@ from steelyard.errors import SteelyardError, unknown
 from steelyard.files import numbers
 from steelyard.files.atomic import FilePath
 from steelyard.files.contents import Table
-from steelyard.files.formats import format_of
+from steelyard.files.formats import first_line, format_of
 from steelyard.files.layout import TOTAL, name_key
+from steelyard.files.sections import parts
 from steelyard.files.tables import read_table
+from steelyard.files.workbooks import shows_percentages
 from steelyard.files.writing import write_frame
 from steelyard.survey.frame import spelling
 from steelyard.survey.targets import Columns, Targets
@@ -55,13 +57,37 @@ class _Row(NamedTuple):
 
 
 def read_targets(
-    path: FilePath, *, encoding: str | None = None, sheet: str | int | None = None, decimal: str | None = None
+    path: FilePath,
+    *,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    rescale: bool = False,
 ) -> Targets:
-    """Read a targets file, in any format and with the options of `read`."""
+    """Read a targets file, in any format and with the options of `read`. `rescale` is that of `Targets`."""
     table = read_table(
         path, columns=_Row._fields[:3], encoding=encoding, sheet=sheet, decimal=decimal, hand_typed=True
     )
+    return _targets_in(table, rescale)
+
+
+def from_text(text: str, source: Path) -> Targets:
+    """The targets that `to_text` wrote, and that are kept in the file `source`."""
+    try:
+        data = pl.read_csv(text.encode(), infer_schema=False)
+    except pl.exceptions.PolarsError as error:
+        raise SteelyardError(f"The targets in {source} are damaged: {first_line(error)}") from error
+    return _targets_in(Table(path=source, data=data, header=data.columns, decimal="."), False)
+
+
+def to_text(targets: Targets) -> str:
+    """The text of a targets file."""
+    return _sheet(_rows_of(targets), Path("targets.csv")).write_csv()
+
+
+def _targets_in(table: Table, rescale: bool) -> Targets:
     rows = _read_rows(table)
+    _refuse_hidden_percentages(table, rows)
     shares = table.text("total").str.ends_with("%").fill_null(False).to_list()
     seen: dict[tuple, int] = {}
     margins: dict[Any, bool] = {}
@@ -84,9 +110,30 @@ def read_targets(
             )
     kept = [place for place in range(len(rows)) if not _is_sum(rows, place)]
     try:
-        return _assemble(_shares_as_totals([rows[i] for i in kept], [shares[i] for i in kept]))
+        asked = [_Row(level="yes", kind="rescale")] * rescale
+        return _assemble(
+            _shares_as_totals([rows[i] for i in kept] + asked, [shares[i] for i in kept] + [False] * rescale)
+        )
     except SteelyardError as error:
         raise SteelyardError(f"{table.path}: {error}") from error
+
+
+def _refuse_hidden_percentages(table: Table, rows: list[_Row]) -> None:
+    """A workbook stores 20% as 0.2, and its reader does not tell which cells are shown that way."""
+    if table.sheet is None:
+        return
+    column = table.find("total")
+    stored = table.number_cells.get(column, table.data[column])
+    for place, row in enumerate(rows):
+        is_amount = row.kind in ("total", "group total", "minimum", "maximum", "se")
+        if is_amount and isinstance(stored[place], int | float) and 0 < abs(row.total) < 1:
+            if not shows_percentages(table.path):
+                return
+            raise SteelyardError(
+                f"{table.where(place)}: {row.total:g} could be an amount, or a cell shown as {row.total * 100:g}%. "
+                f"Give the amount for the whole population, or type the cell as text: '{row.total * 100:g}% for a "
+                f"share, or '{row.total:g} for an amount."
+            )
 
 
 def _read_rows(table: Table) -> list[_Row]:
@@ -140,14 +187,8 @@ def _classified(row: _Row, where: str) -> _Row:
 
 
 def _uncrossed(row: _Row, where: str) -> _Row:
-    def split(text: str) -> tuple[str, ...]:
-        return tuple(map(str.strip, next(csv.reader([text], delimiter=CROSS, skipinitialspace=True))))
-
-    try:
-        names = split(row.variable)
-        levels = split(row.level) if len(names) > 1 else (row.level,)
-    except csv.Error:
-        names, levels = (), ("",)
+    names = parts(row.variable, CROSS)
+    levels = parts(row.level, CROSS) if len(names) > 1 else (row.level,)
     if len(levels) != len(names) or not all(names + levels):
         raise SteelyardError(
             f"{where}: {row.variable!r} needs one level for each of its columns, joined by {CROSS}, "
@@ -238,8 +279,8 @@ def _rows_of(targets: Targets) -> Iterator[_Row]:
         yield from (_count_row(name, level)._replace(total=count) for level, count in margin.items())
     yield from (_Row(name, total=total) for name, total in targets.totals.items())
     yield from (_Row(name, total=se, kind="se") for name, se in targets.standard_errors.items())
-    for (name, group), parts in targets.totals_by.items():
-        yield from (_Row(name, _level(level), total, group) for level, total in parts.items())
+    for (name, group), totals in targets.totals_by.items():
+        yield from (_Row(name, _level(level), total, group) for level, total in totals.items())
     for name, ends in targets.ranges.items():
         yield from (
             _Row(name, total=end, kind=kind)

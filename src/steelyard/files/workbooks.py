@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -58,6 +59,10 @@ def read_workbook(path: Path, columns: Sequence[str], *, sheet: str | int | None
             data[column], number_cells[column] = numbers.as_text(values).fill_null(cells), values
         else:
             data[column] = _dates_or_text(cells)
+            if _are_long_durations(data[column]):
+                data[column] = (
+                    _load(book, name, "duration").to_polars().to_series(index).gather(rows + place + 1)
+                )
     return Table(
         path=path,
         data=pl.DataFrame(data),
@@ -106,6 +111,20 @@ def _dates_or_text(cells: pl.Series) -> pl.Series:
     return moments.dt.date() if (moments.dt.time() == dt.time()).all() else moments
 
 
+def _are_long_durations(cells: pl.Series) -> bool:
+    """As text, a duration of a day or more looks like a moment in 1900."""
+    return cells.dtype in (pl.Date, pl.Datetime) and bool((cells.dt.year() < _FIRST_SAFE_YEAR).all())
+
+
+def shows_percentages(path: Path) -> bool:
+    """Whether any cell may have a percentage format. Only an .xlsx or .xlsm file can rule it out."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm") or not zipfile.is_zipfile(path):
+        return True
+    with zipfile.ZipFile(path) as archive:
+        styles = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("styles.xml"))
+    return re.search(rb'numFmtId="(9|10)"|formatCode="[^"]*%', styles) is not None
+
+
 def check_sheet_size(path: Path, rows: int, columns: int) -> None:
     """Refuse a table that no sheet can hold."""
     if rows > MAX_SHEET_ROWS or columns > MAX_SHEET_COLUMNS:
@@ -141,7 +160,12 @@ def write_workbook(
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": folder})
         page = book.add_worksheet(sheet and sheet[:31])
         page.freeze_panes(1, 0)
-        patterns = {dt.date: "yyyy-mm-dd", dt.datetime: "yyyy-mm-dd hh:mm:ss", dt.time: "hh:mm:ss"}
+        patterns = {
+            dt.date: "yyyy-mm-dd",
+            dt.datetime: "yyyy-mm-dd hh:mm:ss",
+            dt.time: "hh:mm:ss",
+            dt.timedelta: "[h]:mm:ss",
+        }
         styles = {kind: book.add_format({"num_format": pattern}) for kind, pattern in patterns.items()}
         plain = book.add_format()
 
@@ -162,6 +186,8 @@ def write_workbook(
                     page.write_boolean(row, place, value)
                 elif isinstance(value, int | float) and math.isfinite(value):
                     page.write_number(row, place, _Exact(value))
+                elif isinstance(value, dt.timedelta):
+                    page.write_number(row, place, _Exact(value / dt.timedelta(days=1)), styles[dt.timedelta])
                 elif type(value) in styles and getattr(value, "year", _FIRST_SAFE_YEAR) >= _FIRST_SAFE_YEAR:
                     page.write_datetime(row, place, value, styles[type(value)])
                 elif value is not None:

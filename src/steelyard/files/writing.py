@@ -119,7 +119,7 @@ def _carry(table: Table, names: list[str], path: Path) -> tuple[dict[str, pl.Ser
 
 def _write(frame: pl.DataFrame, header: list[str], path: Path, *, source: Table) -> None:
     kind = format_of(path)
-    if kind != "Parquet":
+    if kind not in ("Parquet", "Excel"):
         frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
     with atomic_write(path) as scratch:
         try:
@@ -161,7 +161,7 @@ def _simple_types(frame: pl.DataFrame) -> pl.DataFrame:
         if kind.is_integer():
             fits = (cells.cast(pl.Float64).abs() < 10**numbers.EXACT_DIGITS).all()
         else:
-            fits = kind.is_float() or kind in (pl.Boolean, pl.Date, pl.Time, pl.Object)
+            fits = kind.is_float() or kind in (pl.Boolean, pl.Date, pl.Time, pl.Duration, pl.Object)
             fits = fits or (isinstance(kind, pl.Datetime) and not kind.time_zone)
         if kind.is_decimal() and not numbers.holds_codes(cells.cast(pl.String)):
             return cells.cast(pl.Float64)

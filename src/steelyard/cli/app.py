@@ -1,0 +1,99 @@
+"""The commands, and how a run ends: without a traceback, whatever the user did."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from steelyard.cli import demo, estimate, paper, simulate, targets, weight
+from steelyard.cli.printing import say
+from steelyard.errors import SteelyardError, SteelyardWarning
+
+_HELP = r"""Weight a survey's respondents, and estimate from them.
+
+For example:
+
+  steelyard demo
+  steelyard targets population.csv --counts region --totals x -o targets.csv
+  steelyard weight sample.csv --weight w --respondent responded \
+      --targets targets.csv -o out.csv
+  steelyard estimate out.csv --weight final_weight --mean y --by region
+
+Each command has its own --help."""
+_ALIASES = {"-o": "--output", "--seed": "--rng"}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("steelyard")
+
+
+def _app() -> App:
+    app = App(
+        name="steelyard",
+        help=_HELP,
+        version=_version,
+        help_format="rich",
+        default_parameter=Parameter(negative=(), show_default=False, consume_multiple=1, json_list=False),
+        result_action="return_none",
+        suppress_keyboard_interrupt=False,
+    )
+    commands: tuple[Any, ...] = (
+        weight.weight,
+        estimate.estimate,
+        targets.targets,
+        simulate.simulate,
+        demo.demo,
+        paper.paper,
+    )
+    for place, command in enumerate(commands):
+        app.command(command, sort_key=place)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status: 1 for a fault in the input, and 2 for one in the flags."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    tokens = [_ALIASES.get(token, token) for token in (sys.argv[1:] if arguments is None else arguments)]
+    # Being told to stop is treated like Ctrl-C, so that scratch files and workers go too.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings(action="default", category=SteelyardWarning):
+            warnings.showwarning = lambda message, *_, **__: say("Warning", str(message))
+            _app()(tokens, print_error=False, exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        print(f"Error: {error} See --help.", file=sys.stderr)
+        return 2
+    except SteelyardError as error:
+        say("Error", str(error))
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 130
+    except MemoryError:
+        say("Error", "There is not enough memory. Use fewer rows, columns or replicates.")
+        return 1
+    except UnicodeEncodeError as error:
+        say(
+            "Error",
+            f"{error.object[:80]!r} is not text in this terminal's encoding. Use a UTF-8 locale or a recipe.",
+        )
+        return 1
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # so that nothing is flushed at exit
+        if isinstance(error, BrokenPipeError):
+            return 141
+        say("Error", f"{error.strerror or error}: {error.filename or 'standard output'}.")
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0

@@ -1,0 +1,78 @@
+"""steelyard estimate"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from steelyard.cli import options, printing
+from steelyard.errors import SteelyardError
+from steelyard.files.atomic import check_destination
+from steelyard.files.formats import format_of
+from steelyard.files.sections import Report
+
+
+def estimate(
+    file: Path | None = None,
+    /,
+    *,
+    estimates: options.Estimands = None,
+    design: options.Design = None,
+    nonresponse: options.Nonresponse = None,
+    calibration: options.Calibration = None,
+    variance: options.Variance = None,
+    report: options.Report = None,
+    recipes: options.RecipeFiles = None,
+    reading: options.Reading = None,
+    place: options.Place = None,
+    format: options.Form = "text",
+    output: Path | None = None,
+) -> None:
+    r"""Estimate, with standard errors that reflect the weighting.
+
+    Give the flags or the recipe that weight the sample, or a file that `steelyard weight` wrote.
+
+    For example:
+
+      steelyard estimate out.csv --weight final_weight --mean income --by region
+      steelyard estimate sample.csv --weight w --strata h --cluster psu \
+          --targets targets.csv --total sales
+      steelyard estimate run.toml --quantile income --q 0.1 0.5 0.9 \
+          --variance bootstrap --format csv
+      steelyard estimate run.toml --proportion smoker --by sex --difference F M
+      steelyard estimate public.dta --weight pw --replicates repw --variance fay \
+          --fay 0.5 --mean bmi
+
+    Parameters
+    ----------
+    file:
+        The sample (CSV, TSV, Excel, Parquet, SPSS, Stata or SAS), or a .toml recipe.
+    output:
+        Also write the estimates to this file (also -o). The extension tells the format.
+    """
+    from steelyard.files.estimating import NOTHING
+
+    recipes = recipes or options.Recipes()
+    recipe = options.recipe_of(
+        file,
+        recipes.recipe,
+        reading=reading,
+        design=design,
+        nonresponse=nonresponse,
+        calibration=calibration,
+        estimates=estimates,
+        variance=variance,
+        report=report,
+    )
+    if recipe.sample and not recipe.estimates:
+        raise SteelyardError(NOTHING)
+    spared = [*recipe.inputs, *filter(None, [recipe.output.output])]
+    if recipe.output.output:  # the files of a weighting run are left as they are
+        recipe = replace(recipe, output=replace(recipe.output, output=None), report=report or Report())
+    if output:
+        format_of(output, writing=True)
+        check_destination(output, inputs=spared, offer_overwrite=False)
+    with options.running(recipe, recipes.save_recipe, place, overwrite=False) as run:
+        tables = printing.titled(run.estimates)
+        if output:
+            printing.write(tables, output, "estimand")
+    printing.notes(run.notes)
+    printing.show(tables, format, "estimand")

@@ -1,0 +1,33 @@
+"""steelyard paper"""
+
+from steelyard.cli import options, printing
+
+
+def paper(
+    *,
+    samples: int = 500,
+    rng: int = 1,
+    main_only: bool = False,
+    workers: int | None = None,
+    format: options.Form = "text",
+) -> None:
+    """Rerun the simulation study of Meeden, Almquist and Geyer.
+
+    For example:
+
+      steelyard paper --main-only --samples 100
+
+    Parameters
+    ----------
+    samples:
+        How many samples to draw from each population. Default: 500, as in the paper.
+    rng:
+        The seed. Default: 1.
+    main_only:
+        Only the main comparison of the estimators.
+    workers:
+        The most processes to use. Default: the local cores.
+    """
+    from steelyard.studies.paper import study
+
+    printing.show(list(study(samples=samples, rng=rng, workers=workers, full=not main_only).items()), format)

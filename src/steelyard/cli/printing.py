@@ -1,0 +1,123 @@
+"""Tables to standard output, and everything else to standard error, in the command's own words."""
+
+import csv
+import io
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from steelyard.files import sections
+
+if TYPE_CHECKING:
+    from steelyard.survey.estimation import Estimates
+    from steelyard.survey.table import Table
+
+Format = Literal["text", "csv", "json"]
+Titled = Sequence[tuple[str, "Table"]]
+
+_SECTIONS = (
+    sections.Design,
+    sections.Nonresponse,
+    sections.Calibration,
+    sections.Estimands,
+    sections.Variance,
+)
+_OPTIONS = {field.name for kind in (*_SECTIONS, sections.Output, sections.Report) for field in fields(kind)}
+_OPTIONS |= {"n", "response", "response_along", "samples", "workers"}
+# Python options whose flags go by other names, since the sections share one command line.
+_RENAMED = {
+    "count": "--replicate-count",
+    "lower": "--trim-lower",
+    "upper": "--trim-upper",
+    "(lower, upper)": "(--trim-lower, --trim-upper)",
+    "size": "size (a row with only a total)",
+}
+_OPTION = re.compile(r"""(?<!\w)'[^']*'|`([^`]+)`|\b(\w+)="(\w+)"|\b(lone_cluster)\b""")
+
+
+def as_flags(message: str) -> str:
+    """A message of the library, with its Python options spelled as flags. Users' text is left alone."""
+    about_classes = re.search("`(classes|propensity)`", message) is not None
+    renamed = _RENAMED | ({"by": "--adjust-by"} if about_classes else {})
+
+    def flag(found: re.Match[str]) -> str:
+        name = found[1] or found[2] or found[4]
+        if name in renamed:
+            return renamed[name]
+        if name not in _OPTIONS:
+            return found[0]
+        return f"--{name.replace('_', '-')}" + (f" {found[3]}" if found[3] else "")
+
+    return _OPTION.sub(flag, message).replace("None leaves a side open", "0 or inf leaves a side open")
+
+
+def say(kind: str, message: str) -> None:
+    print(f"{kind}: {as_flags(message)}", file=sys.stderr)
+
+
+def notes(messages: Iterable[str]) -> None:
+    for message in dict.fromkeys(messages):
+        say("Note", message)
+
+
+def titled(estimates: Iterable["Estimates"]) -> Titled:
+    return [(table.kind, table) for table in estimates]
+
+
+def stacked(tables: Titled, heading: str | None) -> dict[str, list[Any]]:
+    """Several tables as one, with their titles in the column `heading`, and None where there is no value."""
+    names: list[str] = []
+    rows = []
+    for title, table in tables:
+        place = len(names)
+        for name in reversed(table.columns):
+            if name in names:
+                place = names.index(name)
+            else:
+                names.insert(place, name)
+        rows += [(title, row) for row in table.rows()]
+    columns = {name: [_plain(name, row.get(name)) for _, row in rows] for name in names}
+    while heading in columns:
+        heading = f"_{heading}"
+    return ({heading: [title for title, _ in rows]} if heading else {}) | columns
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name == "note" and value:
+        return as_flags(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def show(tables: Titled, form: Format, heading: str | None = "table") -> None:
+    """Print tables for people, or as one table of CSV or JSON in UTF-8 with every digit."""
+    if form == "text":
+        print("\n\n".join(f"{title[:1].upper()}{title[1:]}\n{_text(table)}" for title, table in tables))
+        return
+    columns = stacked(tables, heading)
+    rows = zip(*columns.values())
+    if form == "json":
+        print(json.dumps([dict(zip(columns, row)) for row in rows], indent=1, default=str))
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *rows])
+
+
+def _text(table: "Table") -> str:
+    from steelyard.survey.table import Table
+
+    worded = {"note": [note and as_flags(note) for note in table["note"]]} if "note" in table.columns else {}
+    return Table(table.columns | worded).to_text()
+
+
+def write(tables: Titled, path: Path, heading: str | None) -> None:
+    """Write tables to a file, as one."""
+    from steelyard.files.writing import write_frame
+    from steelyard.survey.table import Table
+
+    write_frame(Table(stacked(tables, heading)).to_polars(), path)

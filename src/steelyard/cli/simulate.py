@@ -1,0 +1,242 @@
+"""steelyard simulate"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from steelyard.cli import options, printing
+from steelyard.errors import SteelyardError
+from steelyard.files import sections
+from steelyard.files.atomic import check_destination
+from steelyard.files.recipe import Recipe
+
+if TYPE_CHECKING:
+    from steelyard.files.columns import Roles
+    from steelyard.files.contents import Table
+    from steelyard.files.weighting import Weighting
+    from steelyard.survey.plan import Plan
+
+_SIZES = "--n 150, or --n North=40 South=60"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drawing(sections.Section):
+    n: list[str]
+    "The number of units or clusters to draw, or STRATUM=NUMBER for each stratum."
+    strata: str | None = None
+    "The column of strata."
+    cluster: str | None = None
+    "The column of clusters, which are taken whole."
+    proportional_to: str | None = None
+    "A size column. Units too large for that are taken with certainty."
+    response: list[str] | None = None
+    "The chance of responding: a number, a column of chances, or two numbers for --response-along. Default: 1."
+    response_along: str | None = None
+    "The chance runs from the first number at this column's least value to the second at its greatest."
+
+    @property
+    def chance(self) -> Any:
+        given = self.response or ["1"]
+        if len(given) > 1:
+            return tuple(sections.number(end, float, "--response 0.8 0.2") for end in given)
+        try:
+            return float(given[0])
+        except ValueError:
+            return given[0]
+
+    def roles(self) -> "Roles":
+        from steelyard.files.columns import Roles
+
+        roles = Roles()
+        roles.add("level", self.strata)
+        roles.add("id", self.cluster)
+        roles.add(
+            "number",
+            self.proportional_to,
+            self.response_along,
+            self.chance if isinstance(self.chance, str) else None,
+        )
+        return roles
+
+    def plan(self, table: "Table", frame: Any) -> "Plan":
+        from steelyard.files.columns import as_read
+        from steelyard.survey.plan import Plan
+
+        if len(self.n) == 1 and "=" not in self.n[0]:
+            n = sections.number(self.n[0], int, _SIZES)
+        else:
+            typed = sections.assignments(self.n, _SIZES)
+            strata = as_read(table, frame, self.strata, typed) if self.strata else typed
+            n = {
+                stratum: sections.number(count, int, _SIZES) for stratum, count in zip(strata, typed.values())
+            }
+        return Plan(
+            n, response=self.chance, **self.given("strata", "cluster", "proportional_to", "response_along")
+        )
+
+
+def simulate(
+    file: Path,
+    /,
+    *,
+    drawing: Annotated[Drawing, options.Plan],
+    recipes: list[Path] | None = None,
+    samples: int | None = None,
+    draw: Path | None = None,
+    nonresponse: options.Nonresponse = None,
+    calibration: options.Calibration = None,
+    estimates: options.Estimands = None,
+    variance: options.Variance = None,
+    reading: options.Reading = None,
+    place: options.Place = None,
+    format: options.Form = "text",
+) -> None:
+    r"""Measure weighting recipes on a known population, or draw one sample.
+
+    Without --recipes, the weighting flags are the recipe. With them, the flags apply to each.
+    --counts, --totals and --shape refer to this population unless another source is named.
+
+    For example:
+
+      steelyard simulate population.csv --n 150 --response 0.8 0.2 \
+          --response-along x --adjust-by x --classes 5 --shape x --total y
+      steelyard simulate population.csv --n 150 --proportional-to x \
+          --response 0.5 --recipes dirichlet.toml linear.toml --total y \
+          --samples 2000
+      steelyard simulate population.csv --n North=40 South=60 --strata region \
+          --response 0.6 --rng 7 --draw sample.csv
+
+    Parameters
+    ----------
+    file:
+        A file with one row for each unit of the population.
+    recipes:
+        Recipes whose weighting steps to compare.
+    samples:
+        How many samples to draw. Default: 1000.
+    draw:
+        Write one sample here instead, with the columns weight, fpc, certainty and responded.
+    """
+    variance, reading = variance or sections.Variance(), reading or sections.Reading()
+    seed, variance = variance.rng or 0, replace(variance, rng=None)
+    if draw:
+        others = (nonresponse, calibration, estimates, variance, place)
+        if recipes or samples is not None or any(section and section.given() for section in others):
+            raise SteelyardError(
+                "--draw writes one sample, and takes only the design, the response and --rng."
+            )
+        _draw(file, draw, drawing, reading, seed)
+        return
+    typed = options.recipe_of(
+        None, None, nonresponse=nonresponse, calibration=calibration, estimates=estimates
+    )
+    weightings = _weightings(recipes or [], typed, file, reading)
+    with (place or options.Running()).place() as where:
+        counts = {"rng": seed, "samples": 1000 if samples is None else samples}
+        table = _simulate(file, drawing, reading, weightings, typed.estimates, variance, counts | where)
+    printing.show(_for_people(table) if format == "text" else [("", table)], format, None)
+
+
+def _draw(file: Path, path: Path, drawing: Drawing, reading: sections.Reading, seed: int) -> None:
+    from steelyard.files.columns import located
+    from steelyard.files.tables import read_table
+    from steelyard.files.writing import write_table
+    from steelyard.survey.plan import ADDED
+
+    check_destination(path, inputs=[file], offer_overwrite=False)
+    roles = drawing.roles()
+    table = read_table(file, columns=roles.by_name, **reading.given())
+    if taken := [name for name in ADDED if table.matches(name)]:
+        raise SteelyardError(
+            f"A drawn sample gets the column {taken[0]!r}, which {file} has. Rename it there."
+        )
+    frame, place = roles.frame(table), "\0place"
+    with located(table):
+        drawn = drawing.plan(table, frame).draw(frame.with_row_index(place), rng=seed)
+    new = {name: drawn[name].to_numpy() * 1 for name in ADDED}
+    write_table(table.take(drawn[place]), path, new)
+    printing.say("Wrote", f"{path}, with {len(drawn):,} rows and {new['responded'].sum():,} respondents.")
+
+
+def _weightings(
+    paths: list[Path], typed: Recipe, file: Path, reading: sections.Reading
+) -> dict[str, "Weighting"]:
+    from steelyard.files.weighting import FROM_POPULATION, Weighting
+
+    def on_population(step: sections.Calibration) -> sections.Calibration:
+        if step.given("targets", "population") or not step.given(*FROM_POPULATION, "shape", "method"):
+            return step
+        own = {f"targets_{name}": value for name, value in reading.given("sheet", "decimal").items()}
+        return replace(step, population=file, **own)
+
+    distinct = len({path.stem for path in paths}) == len(paths)
+    recipes = {path.stem if distinct else str(path): Recipe.load(path) for path in paths} or {
+        "flags": Recipe()
+    }
+    weightings = {}
+    for name, recipe in recipes.items():
+        if recipe != Recipe(nonresponse=recipe.nonresponse, calibration=recipe.calibration):
+            printing.say(
+                "Note", f"Of the recipe {name!r}, only the nonresponse and calibration sections apply here."
+            )
+        recipe = recipe.under(typed)
+        weighting = Weighting.of(recipe.nonresponse, list(map(on_population, recipe.calibration)), reading)
+        if weighting.loses_weight:
+            printing.say(
+                "Note", f"The recipe {name!r} has no classes or targets, so it adjusts in one class."
+            )
+        weightings[name] = weighting.in_one_class() if weighting.loses_weight else weighting
+    return weightings
+
+
+def _simulate(
+    file: Path,
+    drawing: Drawing,
+    reading: sections.Reading,
+    weightings: dict[str, "Weighting"],
+    estimates: list[sections.Estimands],
+    variance: sections.Variance,
+    settings: dict[str, Any],
+) -> Any:
+    from steelyard.files import estimating
+    from steelyard.files.columns import located
+    from steelyard.files.tables import read_table
+    from steelyard.survey.simulation import simulate
+
+    if variance.replicates:
+        raise SteelyardError("Simulated samples come without replicate weights. Leave out `replicates`.")
+    estimating.refuse_idle(variance)
+    roles = drawing.roles()
+    estimating.add_roles(estimates or [sections.Estimands()], roles)
+    for weighting in weightings.values():
+        weighting.add_roles(roles)
+    table = read_table(file, columns=roles.by_name, **reading.given())
+    frame = roles.frame(table)
+    method = estimating.variance_method(variance, variance.variance, workers=1)
+    estimators = estimating.estimators(estimates, method, table, frame)
+    matched = {name: weighting.matched(table, frame) for name, weighting in weightings.items()}
+    with located(table):
+        return simulate(frame, drawing.plan(table, frame), matched, estimators, **settings)
+
+
+def _for_people(table: Any) -> printing.Titled:
+    """The wide table as two that fit a screen."""
+    from steelyard.survey.table import Table
+
+    def part(plain: list[str], measures: list[str]) -> Table:
+        names = [
+            "recipe",
+            "estimand",
+            "of",
+            *plain,
+            *(name + end for name in measures for end in ("", "_se")),
+        ]
+        return Table({name: table[name] for name in names})
+
+    return [
+        ("errors (_se is the Monte Carlo error)", part(["truth", "failed", "note"], ["bias", "mae", "rmse"])),
+        (
+            "intervals",
+            part(["variance", "no_interval"], ["coverage", "too_low", "too_high", "length", "score"]),
+        ),
+    ]
