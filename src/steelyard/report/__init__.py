@@ -1,0 +1,1 @@
+"""The report on a weighted sample, and its plots."""

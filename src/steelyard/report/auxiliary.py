@@ -1,0 +1,99 @@
+"""The numeric column that a report follows, and its distribution inside and outside the respondents."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.numerics.arrays import Floats, Mask, divide, sums
+from steelyard.survey.state import State
+
+POPULATION, FULL_SAMPLE = "Population", "Full sample, design weights"
+BEFORE, AFTER = "Respondents, design weights", "Respondents, final weights"
+_POINTS = 200
+
+
+def first_used(state: State) -> str | None:
+    """The first column that the weighting used as a quantity: neither as codes nor as a yes or no."""
+    for name in _quantities(state):
+        values = state.origin.frame.values(name)[state.origin.status.respondent]
+        if ((values > values.min()) & (values < values.max())).any():
+            return name
+    return None
+
+
+def cut_columns(options: Mapping) -> dict[str, int]:
+    """The columns of a nonresponse step that were named for cutting, with the number of groups."""
+    classes = options["classes"]
+    return (
+        dict(classes)
+        if isinstance(classes, Mapping)
+        else dict.fromkeys(options["by"] if classes else (), classes)
+    )
+
+
+def _quantities(state: State) -> Iterator[str]:
+    if state.response is not None:
+        options = state.response.options
+        for name in (*cut_columns(options), *options["propensity"]):
+            if state.origin.frame.is_numeric(name) and name not in options["categorical"]:
+                yield name
+    for step in state.calibrations:
+        yield from (row.variable for row in step.rows if row.variable is not None and row.kind != "count")
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Shares at or below each point. The first curve is the one that the others are measured against."""
+
+    points: Floats
+    curves: dict[str, Floats]
+    source: str
+
+
+def distribution(state: State, name: str) -> Distribution:
+    """Against the population if the targets hold its shape, or else against the best that the sample offers."""
+    origin, status = state.origin, state.origin.status
+    values = origin.frame.values(name)
+    known = np.isfinite(values)
+    rows, curves = status.respondent, {}
+
+    def cumulative(weights: Floats, mask: Mask) -> Floats:
+        running = np.cumsum(sums(bins, weights * (mask & known), len(points)))
+        return divide(running, running[-1:])
+
+    shaped = [s for s in state.calibrations if not s.operation.trims and name in s.options["targets"].shape]
+    if shaped:
+        points, counts = np.array(sorted(shaped[-1].options["targets"].shape[name].items())).T
+        # A point of a shape stands for the units nearest to it.
+        ends = np.unique(np.linspace(0, len(points) - 1, 2 * _POINTS).round().astype(int))
+        bins = np.searchsorted((points[ends[:-1]] + points[ends[:-1] + 1]) / 2, values)
+        points, curves[POPULATION] = points[ends], np.cumsum(counts)[ends] / counts.sum()
+        rows = shaped[-1].operation.counted
+        source = "The population's distribution comes from the targets."
+        if (rows & status.ineligible).any():
+            source += " They cover ineligible units, so those in the sample are counted with the respondents."
+    else:
+        whole = status.lost.any() and known[status.lost].all()
+        sampled = status.respondent | (status.lost & whole)
+        points = np.unique(spaced(values[sampled & known], _POINTS))
+        bins = np.searchsorted(points[:-1], values)
+        source = "The population's distribution was not given, "
+        if whole:
+            curves[FULL_SAMPLE] = cumulative(origin.weights, sampled)
+            source += "so the full sample, with its nonrespondents, stands for it."
+        else:
+            source += (
+                "and the data do not hold this column for all nonrespondents."
+                if status.lost.any()
+                else ("and the data hold no nonrespondents.")
+            )
+    curves[BEFORE] = cumulative(origin.weights, rows)
+    if state.steps:
+        curves[AFTER] = cumulative(state.current, rows)
+    return Distribution(points, curves, source)
+
+
+def spaced(values: Floats, most: int) -> Floats:
+    """At most this many of the values, at even steps of rank from the least to the greatest."""
+    return np.sort(values)[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)]
