@@ -85,3 +85,10 @@ def test_the_paper_prints_its_tables(command):
     rows = command("paper --main-only --samples 2 --format csv").rows
     assert rows
     assert all(row["table"] for row in rows)
+
+
+def test_the_manuals_commands_run(survey, command):
+    page = (Path(__file__).parents[2] / "docs" / "command.md").read_text(encoding="utf-8")
+    lines = "".join(re.findall(r"(?s)```sh\n(.*?)```", page)).replace("\\\n", "").splitlines()
+    outputs = [command(line.removeprefix("steelyard ")).out for line in lines]
+    assert "coverage" in outputs[-1]

@@ -11,7 +11,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Parameter
 
 from steelyard.cli import demo, estimate, paper, simulate, targets, weight
-from steelyard.cli.printing import say
+from steelyard.cli.printing import say, warn
 from steelyard.errors import SteelyardError, SteelyardWarning
 
 _HELP = r"""Weight a survey's respondents, and estimate from them.
@@ -67,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(action="default", category=SteelyardWarning):
-            warnings.showwarning = lambda message, *_, **__: say("Warning", str(message))
+            warnings.showwarning = warn
             _app()(tokens, print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError as error:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Format = Literal["text", "csv", "json"]
 Titled = Sequence[tuple[str, "Table"]]
 
+_warned: set[str] = set()
 _SECTIONS = (
     sections.Design,
     sections.Nonresponse,
@@ -60,9 +61,17 @@ def say(kind: str, message: str) -> None:
     print(f"{kind}: {as_flags(message)}", file=sys.stderr)
 
 
+def warn(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Stands in for `warnings.showwarning`."""
+    _warned.add(str(message))
+    say("Warning", str(message))
+
+
 def notes(messages: Iterable[str]) -> None:
+    """Say each note once, and not at all if it came as a warning."""
     for message in dict.fromkeys(messages):
-        say("Note", message)
+        if message not in _warned:
+            say("Note", message)
 
 
 def titled(estimates: Iterable["Estimates"]) -> Titled:
