@@ -5,19 +5,30 @@ A task depends only on its number and on one shared object, so the results are t
 
 import os
 import pickle
+import signal
+import sys
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import as_completed
-from contextlib import contextmanager
-from functools import cache
+from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache, partial
 from typing import Any, TypeVar
+
+from steelyard.errors import SteelyardError
 
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
+Pool = tuple[
+    Callable, Callable, int
+]  # submits a block of tasks; waits for blocks; a fitting number of blocks
 
 _WORTH_A_POOL = 4.0  # seconds of serial work, against about one to start the processes
 _TRIAL = 0.25  # seconds for which tasks run here first, to time them
+_ATTEMPTS = 3
+_LOST = "Worker processes died before the job was done, perhaps for lack of memory. Use fewer `workers`."
+_lock, _limits = threading.Lock(), list[Any]()
 _tasks: dict[str, Callable[[int], Any]] = {}  # in a worker: what has been sent to it
 
 
@@ -55,66 +66,122 @@ def run(
         if len(results) == count:
             return results
 
-        done, slots = len(results), {}
-        with _pool(task, executor, cores) as (submit, completed, blocks):
-            size = -(-(count - done) // blocks)
-            futures = {
-                submit(range(start, min(start + size, count))): start for start in range(done, count, size)
-            }
+        blocks = _in_blocks(task, range(len(results), count), executor, cores, report)
+    return results + blocks
+
+
+def _in_blocks(
+    task: Callable[[int], Any], indices: range, executor: Any, cores: int, report: Progress
+) -> list[Any]:
+    """A local pool that loses a worker is started again, for the tasks that have no result yet."""
+    results: dict[int, Any] = {}
+    for _ in range(_ATTEMPTS if executor is None else 1):
+        left = [index for index in indices if index not in results]
+        with (
+            suppress(BrokenExecutor),
+            _pool(task, executor, min(cores, len(left))) as (submit, completed, blocks),
+        ):
+            size, futures = -(-len(left) // blocks), {}
             try:
+                for start in range(0, len(left), size):
+                    block = left[start : start + size]
+                    futures[submit(block)] = block
                 for future in completed(futures):
-                    slots[futures[future]] = block = future.result()
-                    report(done := done + len(block), count)
+                    results.update(zip(futures[future], future.result()))
+                    report(indices.start + len(results), indices.stop)
             finally:
-                for future in futures:
-                    future.cancel()
-    return results + [result for start in sorted(slots) for result in slots[start]]
+                if executor is not None:  # a local pool is ended whole
+                    for future in futures:
+                        future.cancel()
+            return [results[index] for index in indices]
+    raise SteelyardError(_LOST)
 
 
-@contextmanager
-def _pool(task: Callable[[int], Any], executor: Any, cores: int) -> Iterator[tuple[Callable, Callable, int]]:
-    """A way to submit a block of tasks, a way to wait for blocks, and a fitting number of blocks."""
+def _pool(task: Callable[[int], Any], executor: Any, cores: int) -> AbstractContextManager[Pool]:
+    if isinstance(executor, ThreadPoolExecutor):
+        return nullcontext((lambda block: executor.submit(_each, task, block), as_completed, 25 * cores))
+    if executor is not None and not hasattr(executor, "submit"):
+        raise SteelyardError(
+            f"`executor` must be a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}."
+        )
     import cloudpickle
 
     name, payload = uuid.uuid4().hex, cloudpickle.dumps(task)
     if executor is None:
-        from loky import ProcessPoolExecutor
+        return _local(name, payload, cores)
+    if hasattr(executor, "register_plugin"):
+        return _dask(name, payload, executor)
+    # Nothing can be left with the workers of an unknown executor, so the blocks are few.
+    return nullcontext((partial(executor.submit, _run_payload, payload), as_completed, 8 * cores))
 
-        pool = ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(name, payload))
-        try:
-            yield (lambda block: pool.submit(_run_block, name, block)), as_completed, 25 * cores
-        finally:
-            pool.shutdown(wait=True, kill_workers=True)
-    elif hasattr(executor, "register_plugin"):
-        import distributed
 
-        class Delivery(distributed.WorkerPlugin):
-            """Reaches every worker once, also one that joins or restarts later."""
+@contextmanager
+def _local(name: str, payload: bytes, cores: int) -> Iterator[Pool]:
+    from loky import ProcessPoolExecutor
 
-            def setup(self, worker: Any) -> None:
-                _receive(name, payload)
+    pool = ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(name, payload))
 
-            def teardown(self, worker: Any) -> None:
-                _forget(name)
+    def submit(block: list[int]) -> Any:
+        with _interrupts_held():
+            return pool.submit(_run_block, name, block)
 
-        executor.register_plugin(Delivery(), name=name)
-        try:
-            threads = max(sum(executor.nthreads().values()), 1)
-            yield (
-                (lambda block: executor.submit(_run_block, name, block)),
-                distributed.as_completed,
-                25 * threads,
-            )
-        finally:
-            executor.unregister_worker_plugin(name)
-    else:
-        # Nothing can be left with the workers of an unknown executor, so the blocks are few.
-        yield (lambda block: executor.submit(_run_payload, payload, block)), as_completed, 8 * cores
+    try:
+        yield submit, as_completed, 25 * cores
+    finally:
+        pool.shutdown(wait=True, kill_workers=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A process started in this block is deaf to Ctrl-C even before its first line runs."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _dask(name: str, payload: bytes, client: Any) -> Iterator[Pool]:
+    import distributed
+
+    class Delivery(distributed.WorkerPlugin):
+        """Reaches every worker once, also one that joins or restarts later."""
+
+        def setup(self, worker: Any) -> None:
+            _receive(name, payload)
+
+        def teardown(self, worker: Any) -> None:
+            _forget(name)
+
+    try:
+        client.register_plugin(Delivery(), name=name)
+        threads = max(sum(client.nthreads().values()), 1)
+        yield (
+            partial(client.submit, _run_block, name, pure=False),
+            partial(distributed.as_completed, loop=client.loop),
+            25 * threads,
+        )
+    except distributed.KilledWorker as error:
+        raise SteelyardError(_LOST) from error
+    except (CancelledError, distributed.comm.CommClosedError) as error:
+        raise SteelyardError(
+            f"The Dask cluster dropped the job ({error}). Check that it is still up."
+        ) from error
+    except ImportError as error:
+        raise SteelyardError(
+            f"A Dask worker cannot run the job ({error}). Install steelyard there."
+        ) from error
+    finally:
+        if client.status == "running":
+            with suppress(OSError, ValueError):  # a worker has gone, or the plugin never arrived
+                client.unregister_worker_plugin(name)
 
 
 def _start_worker(name: str, payload: bytes) -> None:
-    import signal
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then stops the workers
     _receive(name, payload)
 
@@ -127,26 +194,37 @@ def _forget(name: str) -> None:
     _tasks.pop(name, None)
 
 
-def _run_block(name: str, block: range) -> list[Any]:
+def _run_block(name: str, block: list[int]) -> list[Any]:
     return _each(_tasks[name], block)
 
 
-def _run_payload(payload: bytes, block: range) -> list[Any]:
+def _run_payload(payload: bytes, block: list[int]) -> list[Any]:
     return _each(pickle.loads(payload), block)
 
 
-def _each(task: Callable[[int], Any], block: range) -> list[Any]:
+def _each(task: Callable[[int], Any], block: list[int]) -> list[Any]:
     with _one_thread():
         return [task(index) for index in block]
 
 
-def _one_thread() -> Any:
-    """Threads in BLAS would compete with the other workers, and would change the rounding."""
-    return _controller().limit(limits=1, user_api="blas")
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Threads in BLAS would compete with the other workers, and would change the rounding.
+
+    The limit is one for the whole process, so it is lifted only when the last thread leaves.
+    """
+    with _lock:
+        _limits.append(_controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            _limits.pop().restore_original_limits()
 
 
 @cache
-def _controller() -> Any:
+def _controller(with_scipy: bool) -> Any:
+    """A controller knows only the libraries loaded before it, and SciPy brings a BLAS of its own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
