@@ -1,5 +1,6 @@
 """The single measurements of features.py, each beside its goal."""
 
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -86,6 +87,7 @@ def robust(budget: float) -> None:
 
 
 def _large(rows: int, method: str, variance: str | sy.Replication) -> dict[str, float]:
+    warnings.simplefilter("ignore", sy.SteelyardWarning)
     fit(*standard(1_000), method).total("y")
     df, targets = standard(rows)
     return measure(lambda: fit(df, targets, method).total("y", variance=variance), 0)[0]

@@ -8,7 +8,13 @@ bootstrap <- function(df, spec) {
 }
 
 fit <- function(design, spec, method, ...) {
-  wanted <- model(spec, totals = method != "raking")
+  if (method == "raking") {
+    # Quicker than calibrate(calfun = "raking"), for the same weights.
+    table <- function(name, counts) setNames(data.frame(names(counts), unlist(counts)), c(name, "Freq"))
+    tables <- unname(Map(table, names(spec$counts), spec$counts))
+    return(rake(design, lapply(names(spec$counts), reformulate), tables, list(maxit = 100, epsilon = 1e-8), ...))
+  }
+  wanted <- model(spec)
   bounds <- if (method == "logit") unlist(spec$bounds) else c(-Inf, Inf)
   calibrate(design, wanted$formula, wanted$targets, calfun = method, bounds = bounds, epsilon = 1e-8, ...)
 }
