@@ -4,6 +4,7 @@ A pilot run with a fixed seed grows until four chains agree, and measures the sl
 Draws start from the pilot's last states, and are thinned by that time.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -24,9 +25,8 @@ _MIXED = 1.1  # the highest R-hat
 
 class Chains:
     def __init__(self, form: StandardForm) -> None:
-        # The order of the units must not matter, so sort them by what no rescaling of a row changes.
-        rows = form.matrix - form.matrix.mean(axis=1, keepdims=True)
-        rows *= np.where((rows * rows * rows).sum(axis=1, keepdims=True) < 0, -1, 1)
+        # The order of the units must not matter, so sort them. The rows already have one scale and sign.
+        rows = form.matrix
         keys = np.vstack(
             [rows[::-1], *np.array([form.units.upper, form.units.lower], np.float32), form.units.shape]
         )
@@ -60,7 +60,12 @@ class Chains:
 
         form, units = self.form, self.form.units
         law = form.matrix, form.targets, units.shape, units.lower, units.upper, self.spread
-        return np.vstack([advance(*law, state, records, thin, kept, average, rng) for state in states])
+        with ThreadPoolExecutor() as threads:
+            streams = map(np.random.default_rng, rng.integers(2**63, size=len(states)))
+            runs = threads.map(
+                lambda z, own: advance(*law, z, records, thin, kept, average, own), states, streams
+            )
+            return np.vstack(list(runs))
 
     @cached_property
     def _pilot(self) -> tuple[Floats, int]:

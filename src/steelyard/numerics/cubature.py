@@ -22,7 +22,7 @@ from steelyard.numerics.arrays import Floats, Ints, Mask, chunks
 from steelyard.numerics.mean import Mean
 from steelyard.numerics.standard import StandardForm
 
-DIMENSIONS = 5
+_DIMENSIONS = 5
 _CORNERS = 300_000  # the most sets of bounds that are tried as vertices
 _FLAGS = 30_000
 _WORK = 3e8  # units times nodes
@@ -31,7 +31,7 @@ _ORDERS = np.array([3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128, 180, 256, 3
 
 def cubature_mean(form: StandardForm, tolerance: float) -> Mean | None:
     """The mean, or None if the polytope has too many faces."""
-    found = _vertices(form) if form.dimension <= DIMENSIONS else None
+    found = _vertices(form) if form.dimension <= _DIMENSIONS else None
     centres = None if found is None else _flags(*found, form.dimension)
     if centres is None:
         return None

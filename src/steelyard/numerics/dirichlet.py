@@ -1,6 +1,5 @@
 """The Dirichlet distribution restricted to a polytope."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ from steelyard.numerics import faces, newton
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.chains import Chains
 from steelyard.numerics.constraints import ConstraintMatrix
-from steelyard.numerics.cubature import DIMENSIONS, cubature_mean
+from steelyard.numerics.cubature import cubature_mean
 from steelyard.numerics.inputs import Seed, check_count, generator, numbers, positive
 from steelyard.numerics.mean import FEW, Mean, conditional_mean, tolerance
 from steelyard.numerics.mixing import PIECES, Mixing, mixing
@@ -19,6 +18,7 @@ from steelyard.numerics.polytope import Empty, Polytope
 from steelyard.numerics.standard import StandardForm, standard_form
 
 _MOST_ROWS = 5000
+_PATIENCE = 25.0
 
 
 class ConstrainedDirichlet:
@@ -57,7 +57,7 @@ class ConstrainedDirichlet:
             raise faces.why_empty(polytope, ["the sum to one", *names]) from None
 
     def __repr__(self) -> str:
-        return f"ConstrainedDirichlet({len(self._polytope.fixed):,} components, dimension {self.dimension:,})"
+        return f"ConstrainedDirichlet(components={len(self._polytope.fixed)}, dimension={self.dimension})"
 
     @property
     def dimension(self) -> int:
@@ -139,16 +139,9 @@ class ConstrainedDirichlet:
             return Mean(form.inside, "closed form", 0.0)
         if self._unconstrained:
             return Mean(form.targets[0] * form.units.shape / form.units.shape.sum(), "closed form", 0.0)
-        wanted, best = tolerance(len(form.targets)), None
-        for found in self._deterministic_means():
-            if found is not None and (best is None or found.error < best.error):
-                best = found
-                if best.error <= tolerance(FEW):
-                    break
+        wanted, best = tolerance(len(form.targets)), self._deterministic_mean()
         if best is None or best.error > wanted:
-            found = self._chains.mean(wanted, np.inf if best is None else best.error)
-            if found is not None and found.error < (np.inf if best is None else best.error):
-                best = found
+            best = _better(best, self._chains.mean(wanted, np.inf if best is None else best.error))
         if best is None:
             raise SteelyardError(
                 "The mean cannot be computed: the constraints leave too little room for any route to converge. "
@@ -156,18 +149,41 @@ class ConstrainedDirichlet:
             )
         return best
 
-    def _deterministic_means(self) -> Iterator[Mean | None]:
-        """The routes that apply, the cheapest first."""
-        form = self._form
-        if self.dimension <= 3:
-            yield cubature_mean(form, tolerance(FEW))
-        try:
-            found = conditional_mean(ConstraintMatrix(form.matrix), form.targets, form.units)
-        except newton.NoSolution:
-            found = None
-        yield None if found is None or found.route == "saddlepoint" else found
-        if 3 < self.dimension <= DIMENSIONS:
-            yield cubature_mean(form, tolerance(FEW))
+    def _deterministic_mean(self) -> Mean | None:
+        """The best result of the routes that apply, taken from the cheapest until one is as good as exact."""
+        form, exact = self._form, tolerance(FEW)
+
+        def transform(effort: float = 1.0) -> Mean | None:
+            try:
+                found = conditional_mean(
+                    ConstraintMatrix(form.matrix), form.targets, form.units, effort=effort
+                )
+            except newton.NoSolution:
+                return None
+            return None if found.route == "saddlepoint" else found
+
+        def cubature() -> Mean | None:
+            return cubature_mean(form, exact)
+
+        def patient() -> Mean | None:
+            """Few units make Fourier inversion converge slowly, so give it longer if it is nearly there."""
+            close = best is not None and best.error < 1e-2
+            return (
+                transform(_PATIENCE) if close and len(form.targets) <= FEW and self.dimension <= 10 else None
+            )
+
+        best: Mean | None = None
+        for route in (
+            (cubature, transform, patient) if self.dimension <= 3 else (transform, cubature, patient)
+        ):
+            best = _better(best, route())
+            if best is not None and best.error <= exact:
+                break
+        return best
+
+
+def _better(best: Mean | None, found: Mean | None) -> Mean | None:
+    return found if found is not None and found.error < (np.inf if best is None else best.error) else best
 
 
 def _rows(kind: str, matrix: ArrayLike | None, ends: ArrayLike | None, count: int) -> tuple[Floats, Floats]:

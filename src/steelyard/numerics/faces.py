@@ -113,8 +113,9 @@ def why_empty(polytope: Polytope, names: list[str]) -> SteelyardError:
     row = int(rows[-1])
     least, most = reach.span(lower, upper, row, rows[:-1])
     needed = "equal" if polytope.equal[row] else "be at most"
+    wanted = polytope.high[row]
+    reached = f"at least {least:.8g}" if multipliers[row] < 0 else f"at most {most:.8g}"
     return SteelyardError(
-        f"No point meets the constraints: {names[row]} must {needed} {polytope.high[row]:.10g}, but given "
-        f"{', and '.join(given) or 'that no component is negative'}, it can only run from {least:.8g} to "
-        f"{most:.8g}. Loosen or drop one of these."
+        f"No point meets the constraints: {names[row]} must {needed} {wanted:.10g}, but it is {reached} given "
+        f"{', and '.join(given) or 'that no component is negative'}. Loosen or drop one of these."
     )

@@ -41,7 +41,13 @@ class _Problem:
 
 
 def fourier_mean(
-    columns: Floats, targets: Floats, blur: Floats, units: GammaUnits, cumulants: Floats, tolerance: float
+    columns: Floats,
+    targets: Floats,
+    blur: Floats,
+    units: GammaUnits,
+    cumulants: Floats,
+    tolerance: float,
+    effort: float,
 ) -> tuple[Floats, float]:
     """The mean and an estimate of its worst relative error, which is infinite if the work is too great."""
     variance, rank = cumulants[1], len(targets)
@@ -53,14 +59,15 @@ def fourier_mean(
 
     best: tuple[Floats, float] = cumulants[0], np.inf
     radius = _first_radius(problem)
-    while (result := _integrate(problem, radius)) is not None:
+    while (result := _integrate(problem, radius, effort)) is not None:
         value, error, edges = result
         if error < best[1]:
             best = value, error
         if error <= tolerance or radius.max() > 1e5:
             break
         radius = radius * np.where(edges > 1e-2 * edges.max(), 1.5 if error < 30 * tolerance else 2.0, 1.0)
-    return best
+    # Short of convergence, the gap between two cut-offs understates what lies beyond both.
+    return best if best[1] <= tolerance else (best[0], 4 * best[1])
 
 
 def _first_radius(problem: _Problem) -> Floats:
@@ -74,7 +81,7 @@ def _first_radius(problem: _Problem) -> Floats:
     return radii[np.minimum((decay < 34).sum(axis=0), len(radii) - 1), 0]
 
 
-def _integrate(problem: _Problem, radius: Floats) -> tuple[Floats, float, Floats] | None:
+def _integrate(problem: _Problem, radius: Floats, effort: float) -> tuple[Floats, float, Floats] | None:
     """The mean on one lattice, its error, and the size of F at the end of each axis."""
     mean, variance, third = problem.cumulants[:3]
     frequency = np.sqrt(np.maximum(radius, 10) ** 2 @ problem.columns**2)
@@ -96,7 +103,9 @@ def _integrate(problem: _Problem, radius: Floats) -> tuple[Floats, float, Floats
 
     steps = _steps(columns, variance[heavy], rules)
     half = np.ceil(radius / steps)
-    if (2 * half + 1).prod() / 2 * ((counts + 30).sum() + 100) > _WORK or half.max() * counts.sum() > 1e7:
+    if (2 * half + 1).prod() / 2 * (
+        (counts + 30).sum() + 100
+    ) > effort * _WORK or half.max() * counts.sum() > 1e7:
         return None
     # Always three axes: a missing one is the single point 0. The first runs over t >= 0 only.
     pad = 3 - len(steps)
@@ -144,7 +153,7 @@ def _integrate(problem: _Problem, radius: Floats) -> tuple[Floats, float, Floats
         value = mean.copy()
         value[heavy] += shifts[:, chosen]
         value[light] += series.shifts(chosen) / total[chosen]
-    return value, float(gaps.min()) + 1e-7, edges[: len(radius)]
+    return value, float(gaps.min()) + 3e-7, edges[: len(radius)]
 
 
 def _steps(columns: Floats, variance: Floats, rules: list) -> Floats:

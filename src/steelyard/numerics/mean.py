@@ -45,12 +45,17 @@ def saddlepoint(
 
 
 def conditional_mean(
-    matrix: ConstraintMatrix, targets: Floats, units: GammaUnits, *, softness: Floats | None = None
+    matrix: ConstraintMatrix,
+    targets: Floats,
+    units: GammaUnits,
+    *,
+    softness: Floats | None = None,
+    effort: float = 1.0,
 ) -> Mean:
     """The mean, which meets the hard targets and lies strictly inside the bounds.
 
     A target with a `softness` is known with a normal error of that variance. Raises `NoSolution` unless
-    the targets can be met strictly inside the bounds.
+    the targets can be met strictly inside the bounds. `effort` multiplies the work that Fourier inversion may take.
     """
     soft = np.zeros(len(targets)) if softness is None else softness
     saddle = saddlepoint(matrix, targets, units, soft)
@@ -60,7 +65,9 @@ def conditional_mean(
     directions = basis if hard.all() else whitening(gram * (hard & hard[:, None]))
 
     if basis.shape[1] <= FEW and (narrowed := _narrowed(matrix, soft, basis, units, saddle)) is not None:
-        return replace(conditional_mean(matrix, targets, narrowed, softness=soft), slopes=saddle.slopes)
+        return replace(
+            conditional_mean(matrix, targets, narrowed, softness=soft, effort=effort), slopes=saddle.slopes
+        )
 
     def settled(value: Floats) -> Floats | None:
         """The value with its last small miss of the hard targets removed, if that is inside the bounds."""
@@ -78,7 +85,9 @@ def conditional_mean(
         cumulants = units.cumulants(ORDER if rank <= FEW else 3)
         if 0 < rank <= FEW:
             columns, blur = np.ascontiguousarray(matrix.tilt(basis).T), (basis.T * soft) @ basis
-            value, error = fourier_mean(columns, targets @ basis, blur, units, cumulants, tolerance(rank))
+            value, error = fourier_mean(
+                columns, targets @ basis, blur, units, cumulants, tolerance(rank), effort
+            )
             if error < 1 and (exact := settled(value)) is not None:
                 best = Mean(exact, "fourier", error)
         if best is None or best.error > 1e-3:

@@ -5,12 +5,12 @@ to its mass, and adds 1 to that mass. The numbers of copies are Dirichlet-multin
 """
 
 from dataclasses import dataclass
-from typing import Any
+from inspect import signature
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steelyard.errors import SteelyardError, listing
+from steelyard.errors import SteelyardError, listing, unknown
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
 from steelyard.numerics.inputs import Seed, check_count, generator, numbers, vector
@@ -61,13 +61,16 @@ def polya_mean(
     level: float = 0.95,
     size: int = 4000,
     rng: Seed = None,
-    **constraints: Any,
+    **constraints: ArrayLike | None,
 ) -> PolyaMean:
     """The constrained Polya posterior of the mean of y, for a sample that is a small part of its population.
 
     The `constraints` on the units' shares are those of `ConstrainedDirichlet`. With the default alphas, the
     weights times the population size are the Strief-Meeden weights.
     """
+    known = signature(ConstrainedDirichlet).parameters
+    if strange := [name for name in constraints if name not in known]:
+        raise unknown("constraint", strange[0], known)
     values, shapes = vector("y", y), numbers("alpha", alpha)
     if shapes.shape not in ((), values.shape):
         raise SteelyardError(

@@ -45,6 +45,8 @@ class Polytope:
         """The same set with independent equalities and finite, distinct ranges. Raises `Empty` if it sees why."""
         polytope = self._normalised()
         for _ in range(3):
+            if not len(polytope.free):
+                break
             tighter = polytope._tightened()
             if len(tighter.rows) == len(polytope.rows) and (tighter.upper > tighter.lower).all():
                 polytope = tighter
@@ -83,8 +85,15 @@ class Polytope:
                 raise Empty
             return Polytope(rows, low, high, noise, lower, upper, free, fixed).keep(np.arange(0))
 
-        centre = np.partition(rows, len(free) // 2, axis=1)[:, len(free) // 2].copy()
-        centre[0] = 0
+        # An equality can be negated, so give it one sign: skewed upwards or, failing that, with its target above.
+        middle = [(len(free) - 1) // 2, len(free) // 2]
+        below, above = np.partition(rows, middle, axis=1)[:, middle].T
+        lean = (
+            0.999 * rows.sum(axis=1) / len(free) + 0.001 * high / max(high[0], ROUNDING) - (below + above) / 2
+        )
+        negated = (low == high) & (lean < 0)
+        centre = np.where(negated, below, above)
+        centre[0] = negated[0] = 0
         rows = rows - centre[:, None]
         sizes = np.abs(rows)
         sizes[sizes <= 1e-2 * ROUNDING * np.abs(centre)[:, None]] = 0
@@ -92,9 +101,10 @@ class Polytope:
         sizes.sort(axis=1)
         scale = sizes[np.arange(len(rows)), -1 - np.count_nonzero(sizes, axis=1) // 2]
         scale[scale == 0] = 1
+        scale[negated] *= -1
         rows /= scale[:, None]
         low, high = (low - centre * high[0]) / scale, (high - centre * high[0]) / scale
-        noise = (noise + np.abs(centre) * noise[0]) / scale
+        noise = (noise + np.abs(centre) * noise[0]) / np.abs(scale)
         return Polytope(rows, low, high, noise, lower, upper, free, fixed)
 
     def _tightened(self) -> "Polytope":

@@ -13,7 +13,7 @@ expansion of Opper, Paquet and Winther). Its size is the error estimate.
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, chunks
+from steelyard.numerics.arrays import Floats, Ints, chunks
 from steelyard.numerics.constraints import ConstraintMatrix, whitening
 from steelyard.numerics.gamma import GammaUnits
 
@@ -54,6 +54,15 @@ def propagated_mean(
 
     plain = conditioned(centre)
     centre[heavy] += push
+    if sites.free.min() < 0.5:
+        # A dominant unit's site can be far from its variance, which changes the light units' cavities.
+        centre -= np.where(reach > 0, third * (matrix.norms(sites.basis) - q) / 2, 0)
+    # A site that could not be made wide enough moves the others through their skewness.
+    clipped, directions = sites.unmatched()
+    if len(clipped):
+        shift = third * matrix.norms(directions) / 2
+        shift[heavy[clipped]] = 0
+        centre += shift
     corrected = conditioned(centre)
     change = float(np.abs(corrected / plain - 1).max())
     return (corrected if change < 0.1 else plain), error + change
@@ -95,6 +104,7 @@ class _Sites:
         gap, pace = np.inf, 1.0
         for _ in range(60):
             mean, variance = self._in_cavity(2)
+            self.variance = variance
             previous, gap = gap, float(np.abs(self.mean / mean - 1).max())
             if gap < _SETTLED or not np.isfinite(gap):
                 break
@@ -109,6 +119,13 @@ class _Sites:
             self.spread = spread
             self._condition()
         return gap if np.isfinite(gap) else np.inf
+
+    def unmatched(self) -> tuple[Ints, Floats]:
+        """The sites that are too narrow, and how the multipliers move with the deviation that each leaves out."""
+        excess = self.variance - self.spread * self.free
+        clipped = np.flatnonzero(excess > 0.01 * self.variance)
+        image = self.matrix.take(clipped).tilt(self.basis).T if len(clipped) else self.basis.T[:, :0]
+        return clipped, self.basis @ image * np.sqrt(excess[clipped]) / self.free[clipped]
 
     def correction(self) -> Floats:
         """How far the cumulants that the sites leave out move their centres."""

@@ -102,6 +102,10 @@ def standard_form(polytope: Polytope, alpha: Floats) -> tuple[Polytope, Standard
 def _with_slacks(polytope: Polytope, alpha: Floats) -> StandardForm:
     matrix, shape, lower, upper = polytope.rows, alpha[polytope.free], polytope.lower, polytope.upper
     rate = np.full(len(shape), shape.sum() / polytope.high[0] if len(shape) else 0)
+    if len(shape):
+        # Where the sum implies an upper bound, move it out of reach: the jump in density there would slow the routes.
+        spare = polytope.high[0] - lower.sum()
+        upper = np.where(upper >= lower + spare * (1 - ROUNDING), lower + 2 * spare, upper)
     if len(ranges := np.flatnonzero(~polytope.equal)):
         none = np.zeros(len(ranges))
         matrix = np.hstack([matrix, np.arange(len(matrix))[:, None] == ranges])
