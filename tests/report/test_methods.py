@@ -13,7 +13,7 @@ def check(fit, present, absent=(), estimates=()):
 
 
 def test_no_steps(sample):
-    check(sample, ["400 units", "were not adjusted", "has the weight 10.0"], ["calibrat", "Standard errors"])
+    check(sample, ["400 units", "were not adjusted", "has the weight 10.0"], ["to match", "Standard errors"])
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,16 @@ def test_trimming(sample, fit):
 )
 def test_variance(fit, variance, present, absent):
     check(fit, [present, "90% intervals"], [absent], [fit.mean("y", variance=variance, confidence=0.9)])
+
+
+def test_each_variance_method_is_given_its_own_estimates(fit):
+    estimates = [fit.proportion("owns"), fit.gini("x", variance="posterior")]
+    present = [
+        "for the proportion of owns came from Taylor",
+        "Gini index of x came from the weighted",
+        "Graubard",
+    ]
+    check(fit, present, ["logit", "Woodruff"], estimates)
 
 
 def test_supplied_replicates(fit):

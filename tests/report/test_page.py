@@ -84,6 +84,7 @@ def test_merges_and_negative_weights_are_told(sample):
     page = fit.report(estimates=[fit.total("y", variance="posterior"), fit.quantile("y", 0.5)])
     assert "were merged" in section(page, "classes")
     assert "weights are negative" in page
+    assert "`" not in page
     assert "No posterior" in section(page, "estimates")
 
 
@@ -116,6 +117,9 @@ def test_an_estimate_from_one_or_two_respondents_is_withheld():
     page = sample.report(estimates=sample.mean("y", by="g"))
     assert [row[2] for row in rows(page, "estimates")] == ["", "", "3.0"]
     assert "4,321" not in page
+    page = sample.report(estimates=sample.mean("y", by="g").difference("a", "c"))
+    assert "Withheld" in page
+    assert "4,318" not in page
 
 
 def test_many_rows_classes_and_targets_give_a_small_page():
@@ -127,7 +131,11 @@ def test_many_rows_classes_and_targets_give_a_small_page():
     fit = fit.calibrate(targets, method="raking")
     page = fit.report(estimates=fit.mean("x", by="cell", variance="posterior"))
     assert len(page.encode()) < 1_000_000
-    for text in ("500 of 3,000 classes", "500 of 602 targets", "first 2,000 of 3,000 estimates"):
+    for text in (
+        f"500 of {len(fit.classes()):,} classes",
+        "500 of 602 targets",
+        "first 2,000 of 3,000 estimates",
+    ):
         assert text in page
     assert min(float(row[3][:-1]) for row in rows(page, "classes")) == round(
         100 * fit.classes()["response_rate"].min(), 1

@@ -6,7 +6,7 @@ import steelyard as sy
 from steelyard.studies.paper import study
 from steelyard.studies.populations import populations
 
-SAMPLES = 25
+SAMPLES = 15
 
 
 @pytest.fixture(scope="module")

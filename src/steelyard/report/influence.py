@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from steelyard.numerics.arrays import Floats
-from steelyard.report.tables import FEWEST, Grid
-from steelyard.report.wording import columns, label, rounded
+from steelyard.report.tables import Grid, revealing
+from steelyard.report.wording import columns, label, opening, quantity, rounded
 from steelyard.survey.estimation import Estimates
 from steelyard.survey.state import State
 
@@ -24,15 +24,14 @@ def influential(state: State, estimates: Sequence[Estimates]) -> Grid:
     key = effects if ranked else np.abs(state.weights)
     rows = np.flatnonzero(state.origin.status.respondent & (key > 0))
     rows = rows[np.argsort(-key[rows], kind="stable")[:SHOWN]]
-    mean = state.weights.sum() / state.origin.status.respondent.sum()
     cells = [
         [
             f"{row + 1}",
-            *map(rounded, (state.origin.weights[row], state.weights[row], state.weights[row] / mean)),
+            *map(rounded, (state.origin.weights[row], state.weights[row])),
         ]
         for row in rows.tolist()
     ]
-    headings = ["Row", "Design weight", "Final weight", "Times the mean"]
+    headings = ["Row", "Design weight", "Final weight"]
     rows_note = "Rows are counted from 1, without the header."
     if not ranked:
         return Grid(headings, cells, notes=[f"These respondents have the largest weights. {rows_note}"])
@@ -57,7 +56,7 @@ def _effects(state: State, estimates: Sequence[Estimates]) -> tuple[Floats, np.n
     weights, titles = state.weights, list[str]()
     effects, causes = np.zeros(len(weights)), np.zeros(len(weights), int)
     for table in estimates:
-        usable = (table["se"] > 1e-9 * np.abs(table["estimate"])) & (table["n"] >= FEWEST)
+        usable = (table["se"] > 1e-9 * np.abs(table["estimate"])) & ~revealing(table)
         for item, errors in zip(
             table._items, np.split(np.where(usable, table["se"], np.inf), len(table._items))
         ):
@@ -73,5 +72,5 @@ def _effects(state: State, estimates: Sequence[Estimates]) -> tuple[Floats, np.n
             causes[effect > effects] = len(titles)
             effects = np.fmax(effects, effect)
             within = f" by {columns(table._request.by)}" * bool(table._request.by)
-            titles.append(f"{table.kind.capitalize()} of {label(item.labels['variable'])}{within}")
+            titles.append(f"{opening(quantity(table.kind))} of {label(item.labels['variable'])}{within}")
     return effects, causes, titles

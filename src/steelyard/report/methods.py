@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+from steelyard.numerics.estimands import Proportion, Quantile
 from steelyard.numerics.weighted_dirichlet import CAP
 from steelyard.report.auxiliary import cut_columns
-from steelyard.report.wording import columns, counted, label, percent, rounded, series
-from steelyard.survey.estimation import Estimates
+from steelyard.report.wording import columns, counted, label, percent, quantity, rounded, series
+from steelyard.survey.estimation import Estimates, Item
 from steelyard.survey.frame import names, show
 from steelyard.survey.replication import Replication
 from steelyard.survey.state import CalibrationStep, ResponseStep, State
@@ -145,8 +146,8 @@ def _calibration(state: State, step: CalibrationStep) -> Iterator[str]:
     method = _DISTANCES.get(options["method"], "the weighted Dirichlet method of Meeden, Almquist and Geyer")
     if options["penalty"] is not None:
         method += f", with each unit's distance multiplied by {label(options['penalty'])},"
-    verb = "then calibrated" if step is not state.steps[0] else "calibrated"
-    yield f"The weights were {verb} by {method} to {_targets(step)}."
+    verb = "adjusted" if step is state.steps[0] else "then adjusted"
+    yield f"The weights were {verb} by {method} to match {_targets(step)}."
     if (operation.counted & state.origin.status.ineligible).any():
         yield "The targets included ineligible units, so those in the sample took part in the calibration."
     if options["method"] == "dirichlet":
@@ -218,17 +219,30 @@ def _variance_method(state: State, table: Estimates) -> str:
     return text
 
 
+def _limits(table: Estimates, item: Item) -> str | None:
+    if isinstance(item.estimand, Quantile):
+        return "Intervals for quantiles were found by inverting those for shares, as Woodruff does."
+    if isinstance(item.estimand, Proportion):
+        if table["variance"][0] == "robust":
+            return "Intervals for proportions were Korn and Graubard's."
+        return "Intervals for proportions were formed on the logit scale, or at 0 and 1 from the binomial distribution."
+    return None
+
+
 def _uncertainty(state: State, estimates: Sequence[Estimates]) -> Iterator[str]:
     tables = [table for table in estimates if (table["se"] >= 0).any()]
     groups: dict[tuple[str, float], list[str]] = {}
     for table in tables:
-        subjects = [f"the {table.kind} of {variable}" for variable in table["variable"]]
+        subjects = [f"the {quantity(table.kind)} of {variable}" for variable in table["variable"]]
         groups.setdefault((_variance_method(state, table), table.confidence), []).extend(subjects)
     for (method, confidence), subjects in groups.items():
         which = f" for {columns(subjects)}" * (len(groups) > 1)
         yield f"Standard errors and {100 * confidence:g}% intervals{which} came from {method}."
     design = state.origin.design
-    if any(table["variance"][0] != "posterior" for table in tables):
+    if based := [table for table in tables if table["variance"][0] != "posterior"]:
+        yield from dict.fromkeys(
+            filter(None, (_limits(table, item) for table in based for item in table._items))
+        )
         if state.origin.columns.fpc:
             yield "The finite population correction was applied" + (
                 " to sampling, but not to nonresponse." if state.unseen is not None else "."

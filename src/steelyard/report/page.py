@@ -23,6 +23,7 @@ from steelyard.survey import diagnostics
 from steelyard.survey.estimation import Estimates
 from steelyard.survey.state import State
 
+_ADVICE = re.compile(r" [A-Z][^.]*`.*")  # the end of a note that names options, which a reader cannot set
 _drawing = threading.Lock()
 
 
@@ -40,7 +41,7 @@ def report(state: State, path: str | PathLike[str] | None, estimates: Sequence[E
     page = environment.get_template("page.html.jinja").render(
         title=label(title, 300),
         headlines=_headlines(state, summary[-1]),
-        notes=[label(note, 2000) for step in state.calibrations for note in step.notes],
+        notes=[_ADVICE.sub("", note) for step in state.calibrations for note in step.notes],
         estimates=[
             tables.estimates(table, max(tables.MOST_ESTIMATES // len(estimates), 1)) for table in estimates
         ],

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, divide
-from steelyard.report.wording import columns, label, percent, rounded
+from steelyard.numerics.arrays import Floats, Mask, divide
+from steelyard.numerics.estimands import Difference
+from steelyard.report.wording import columns, label, opening, percent, quantity, rounded
 from steelyard.survey import diagnostics
 from steelyard.survey.estimation import Estimates
 from steelyard.survey.matching import Row
@@ -141,8 +142,7 @@ def _range(low: float, high: float) -> str:
 def _target_title(row: Row) -> str:
     if row.kind == "count":
         return label(f"{row.variable}: {row.level}")
-    title = row.title.removeprefix("the ")
-    return label(title[0].upper() + title[1:]) + " (an estimate)" * (row.kind == "estimate")
+    return label(opening(row.title.removeprefix("the "))) + " (an estimate)" * (row.kind == "estimate")
 
 
 def weights(summary: Sequence[dict[str, Any]]) -> Grid:
@@ -163,13 +163,26 @@ def weights(summary: Sequence[dict[str, Any]]) -> Grid:
     return Grid(["Step", *keys, "Effective size"], rows, notes=[note])
 
 
+def revealing(table: Estimates) -> Mask:
+    """The rows that rest on too few respondents to show. A difference rests on the smaller of its domains."""
+    counts = np.concatenate(
+        [
+            e.estimand.scope.rows[e.signs != 0].min(keepdims=True)
+            if isinstance(e, Difference)
+            else e.scope.rows
+            for e in (item.estimand for item in table._items)
+        ]
+    )
+    return (counts > 0) & (counts < FEWEST)
+
+
 def estimates(table: Estimates, most: int) -> Grid:
     """The first `most` rows, each rounded as its standard error warrants."""
     names = list(takewhile(lambda name: name != "estimate", table.columns))
     rows, footnotes = [], dict[str, int]()
-    for row, _ in zip(table.rows(), range(most)):
+    for row, hidden in zip(table.rows(), revealing(table)[:most]):
         figures, note = ["", "", ""], row["note"]
-        if 0 < row["n"] < FEWEST:
+        if hidden:
             note = f"Withheld: an estimate from fewer than {FEWEST} respondents would reveal their answers."
         else:
             exact = not row["se"] > 1e-9 * abs(row["estimate"])
@@ -186,7 +199,7 @@ def estimates(table: Estimates, most: int) -> Grid:
         notes.append(f"The table shows the first {len(rows):,} of {len(table):,} estimates.")
     own = ("variable", "level", "share", "difference")
     headings = [name.capitalize() if name in own else label(name) for name in names]
-    headings += ["Estimate", "Standard error", f"{100 * table.confidence:g}% interval", "Respondents"]
-    title = "Gini index" if table.kind == "gini" else table.kind.capitalize()
+    headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n"]
+    title = opening(quantity(table.kind))
     by = table._request.by
     return Grid(headings, rows, len(names), notes, f"{title} by {columns(by)}" if by else title)

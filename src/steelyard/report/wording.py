@@ -27,6 +27,15 @@ def columns(names: Iterable[Any]) -> str:
     return series(map(label, dict.fromkeys(names)))
 
 
+def quantity(kind: str) -> str:
+    """The name of a kind of estimate, as in a sentence."""
+    return kind.replace("gini", "Gini index")
+
+
+def opening(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def counted(count: Any, noun: str, plural: str | None = None) -> str:
     return f"{int(count):,} {noun if count == 1 else plural or noun + 's'}"
 
