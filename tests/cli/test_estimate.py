@@ -129,3 +129,8 @@ def test_a_note_in_a_table_names_the_flag(survey, command):
         "Set --lone-cluster to"
         in command("estimate sample.csv --strata region --cluster region --mean x").out
     )
+
+
+def test_weights_that_replaced_the_design_weights_are_not_replayed(survey, command):
+    command(f"weight sample.csv {STEPS} --method raking --name w --overwrite -o out.csv")
+    assert "cannot be replayed" in command("estimate out.csv --weight w --total y", fails=True)

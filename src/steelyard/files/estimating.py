@@ -27,7 +27,7 @@ class Estimator:
     method: str
     arguments: tuple
     options: dict[str, Any]
-    difference: Sequence[tuple] | None = None
+    difference: Sequence[Any] | None = None
 
     def __call__(self, fit: Sample) -> Estimates:
         estimates: Estimates = getattr(fit, self.method)(*self.arguments, **self.options)
@@ -72,7 +72,8 @@ def estimators(
                 else (domain,)
                 for domain in asked.difference
             ]
-            differences.append(list(zip(*(as_read(table, frame, *pair) for pair in zip(by, zip(*typed))))))
+            read = [as_read(table, frame, name, levels) for name, levels in zip(by, zip(*typed))]
+            differences.append(list(zip(*read)) if by[1:] else read[0])
         shared = asked.given("by", "confidence") | {"variance": variance}
         found += [
             Estimator(method, arguments, shared | options, difference)
@@ -129,7 +130,7 @@ def supplied(given: Variance, columns: list[str], frame: pl.DataFrame) -> Replic
         raise SteelyardError(
             "Say which method made the replicate weights with `variance`, or give their `scales`."
         )
-    if bool(given.fay is not None) != (method == "fay" and not given.scales):
+    if (given.fay is not None) != (method == "fay" and not given.scales):
         raise SteelyardError('Give `fay` with variance="fay", and only then and without `scales`.')
     scales = given.scales[0] if given.scales and len(given.scales) == 1 else given.scales
     return ReplicateWeights.from_frame(

@@ -155,6 +155,11 @@ def _resumed(
             )
         design = replace(design, weight=record.column)
         return replace(recipe, design=design, variance=variance), Weighting(), None
+    if name_key(record.design.weight or "") == name_key(record.column):
+        raise SteelyardError(
+            f"{record.column!r} replaced the design weights in {path}, so its steps cannot be replayed. "
+            "Weight the original sample under another `name`, or add `fixed_weights`."
+        )
     notes.append(f"The steps that made {record.column!r} were replayed from {source}.")
     recipe = replace(recipe, design=record.design.under(design), variance=record.supplied.under(variance))
     return recipe, record.weighting(path), record.column
