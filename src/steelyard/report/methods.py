@@ -77,7 +77,8 @@ def _response(state: State) -> Iterator[str]:
         rate = percent(status.respondent.sum() / (status.respondent | status.lost).sum())
         rate += " (AAPOR RR1)" if status.unknown.any() else ""
         yield f"With {series(outcomes)}, the unweighted response rate was {rate}."
-    if state.response is not None:
+    # With nobody missing, only an equal split moves any weight.
+    if state.response is not None and (status.lost.any() or state.response.options["split"] == "equal"):
         yield from _adjustment(state, state.response)
     elif status.lost.any() and state.steps:
         yield "No separate adjustment was made for nonresponse."

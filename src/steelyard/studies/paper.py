@@ -194,7 +194,7 @@ def _other_populations(trials: Trials) -> Iterator[Row]:
             for index, variable in enumerate(VARIABLES):
                 yield (
                     {"seed": str(other.seed), "largest_x": other.population["x"][-1]}
-                    | {"design": design, "variable": variable}
+                    | {"design": design, "variable": variable, "infeasible": int(base["failed"][index])}
                     | _with_error("cht", _error_ratio(other.run(plan, CHT), base, index))
                     | _with_error("linear", _error_ratio(other.run(plan, LINEAR), base, index))
                     | _with_error("coverage", _measure(base, index, "coverage"))
