@@ -63,9 +63,10 @@ def test_random_problems(seed):
         assert_feasible(given, points)
     assert (mean < given["upper"]).all()
 
-    # A share with a tiny alpha is too skewed for its standard error to be trusted in a short run.
-    gaps = np.abs(draws.mean(axis=0) - mean) - law.error * mean
-    assert (gaps < 5.5 * law.diagnose(draws).mc_error + 1e-12)[given["alpha"] > 0.3].all()
+    # A share with a tiny alpha is rarely large. A short run misjudges it, and the others make up the difference.
+    gaps, tiny = np.abs(draws.mean(axis=0) - mean), given["alpha"] < 0.1
+    allowed = 5.5 * law.diagnose(draws).mc_error + law.error * mean + gaps[tiny].sum() + 1e-12
+    assert (gaps < allowed).all()
 
     order = rng.permutation(len(mean))
     other = ConstrainedDirichlet(**disguised(given, order, rng))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
@@ -121,3 +122,33 @@ def test_a_large_offset_in_a_row_changes_nothing():
 def test_an_empty_polytope_names_the_conflict(given, message):
     with pytest.raises(SteelyardError, match=message):
         ConstrainedDirichlet(ALPHA, **given)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_degenerate_polytopes_against_one_programme_a_bound(seed):
+    rng = np.random.default_rng(seed)
+    count = rng.integers(3, 9)
+    point = rng.multinomial(8, np.full(count, 1 / count)) / 8
+    equal, under = (rng.integers(-1, 3, (rng.integers(most), count)) for most in (3, 7))
+    limits = under @ point + rng.choice([0, 0, 0.25], len(under))
+    upper = point + rng.choice([0, 0.125, 1, 1], count)
+    walls, ends = (
+        np.vstack([under, np.eye(count), -np.eye(count)]),
+        np.concatenate([limits, upper, 0 * upper]),
+    )
+    sums = np.vstack([np.ones(count), equal])
+    room = ends - [linprog(wall, walls, ends, sums, sums @ point).fun for wall in walls]
+
+    first, second = 10 ** rng.uniform(-9, 12, len(equal)), 10 ** rng.uniform(-9, 12, len(under))
+    law = ConstrainedDirichlet(
+        np.full(count, 1.5),
+        A_eq=equal * first[:, None],
+        b_eq=equal @ point * first,
+        A_ub=under * second[:, None],
+        b_ub=limits * second,
+        upper=upper,
+    )
+    assert law.dimension == count - np.linalg.matrix_rank(np.vstack([sums, walls[room < 1e-9]]))
+    for found in (law.interior_point(), *law.sample(2, rng=rng)):
+        np.testing.assert_allclose(sums @ found, sums @ point, atol=1e-11)
+        assert (ends - walls @ found > np.where(room > 1e-9, 1e-12, -1e-11)).all()

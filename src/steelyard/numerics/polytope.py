@@ -88,12 +88,11 @@ class Polytope:
         # An equality can be negated, so give it one sign: skewed upwards or, failing that, with its target above.
         middle = [(len(free) - 1) // 2, len(free) // 2]
         below, above = np.partition(rows, middle, axis=1)[:, middle].T
-        lean = (
-            0.999 * rows.sum(axis=1) / len(free) + 0.001 * high / max(high[0], ROUNDING) - (below + above) / 2
-        )
+        target = high / max(high[0], ROUNDING)
+        lean = 0.999 * rows.sum(axis=1) / len(free) + 0.001 * target - (below + above) / 2
         negated = (low == high) & (lean < 0)
-        centre = np.where(negated, below, above)
-        centre[0] = negated[0] = 0
+        centre: Floats = np.where(negated, below, above)
+        centre[0], negated[0] = 0, False
         rows = rows - centre[:, None]
         sizes = np.abs(rows)
         sizes[sizes <= 1e-2 * ROUNDING * np.abs(centre)[:, None]] = 0

@@ -110,9 +110,8 @@ class _Sites:
                 break
             pace = max(pace * 0.6, 0.15) if gap > 0.8 * previous else pace
             # A density that is not log-concave can ask for a negative precision. Match its mean alone.
-            precision = np.maximum(
-                1 / variance - self.precision, 0.02 * np.minimum(1 / variance, 1 / self.spread)
-            )
+            least = np.clip(0.02 / self.spread, 1e-3 / variance, 0.02 / variance)
+            precision = np.maximum(1 / variance - self.precision, least)
             shift = mean * precision - self.slope + self.precision * (mean - self.mean)
             spread = 1 / (pace * precision + (1 - pace) / self.spread)
             self.centre = spread * (pace * shift + (1 - pace) * self.centre / self.spread)
