@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from steelyard.files.tables import read as read
     from steelyard.files.targets import read_targets as read_targets
     from steelyard.files.targets import write_targets as write_targets
+    from steelyard.numerics.dirichlet import ConstrainedDirichlet as ConstrainedDirichlet
+    from steelyard.numerics.polya import polya_mean as polya_mean
+    from steelyard.numerics.polya import polya_urn as polya_urn
     from steelyard.survey.estimation import Estimates as Estimates
     from steelyard.survey.plan import Plan as Plan
     from steelyard.survey.replication import ReplicateWeights as ReplicateWeights
@@ -35,6 +38,9 @@ _HOMES = {
     "write_targets": "files.targets",
     "Plan": "survey.plan",
     "simulate": "survey.simulation",
+    "ConstrainedDirichlet": "numerics.dirichlet",
+    "polya_urn": "numerics.polya",
+    "polya_mean": "numerics.polya",
 }
 __all__ = list(_HOMES)
 

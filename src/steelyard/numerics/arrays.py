@@ -24,6 +24,13 @@ def sums(codes: Ints, values: Floats | Mask | None, count: int) -> Floats:
     return np.bincount(codes, values, count).astype(float, copy=False)
 
 
+def per(codes: Ints, values: np.ndarray) -> np.ndarray:
+    """One of the values under each code."""
+    out = np.zeros(int(codes.max()) + 1, values.dtype)
+    out[codes] = values
+    return out
+
+
 def divide(top: Any, bottom: Any) -> Floats:
     """The quotient, with 0 where the divisor is 0."""
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)

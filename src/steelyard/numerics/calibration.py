@@ -37,6 +37,7 @@ class Calibration:
     settled: Mask
     surveyed: Mask  # the soft rows whose targets have a sampling error of their own
     estimated: Mask
+    numeric: Mask  # the rows that are totals of numeric columns
     ratio_bounds: Pair = FREE
     weight_bounds: Pair = FREE
     penalty: Floats | None = None
@@ -103,7 +104,10 @@ class Calibration:
         if self.households is not None:
             groups = compact(of_active(self.households), len(active))[1]
             members = sums(groups, None, 0)
-            problem = problem.pooled(groups, members)
+            # A replicate that counts the members of a household differently does so in their weights too.
+            counts = of_active(draw.responding(draw.scaled(np.ones(len(active)))))
+            shares = counts / (sums(groups, counts, 0) / members)[groups]
+            problem = problem.pooled(groups, members, shares)
             # A household has the distance of all its members, and is certain if they all are.
             penalty = members if penalty is None else sums(groups, penalty, 0)
             copies = None if copies is None else sums(groups, copies, 0) / members
@@ -115,7 +119,7 @@ class Calibration:
             result = distances.calibrate(problem, self.method, penalty)
 
         def by_row(values: Floats) -> Floats:
-            return embed(values if groups is None else values[groups], active)
+            return embed(values if groups is None else values[groups] * shares, active)
 
         slopes = by_row(result.slopes if groups is None else result.slopes * members)
         cap = None if result.cap is None else by_row(result.cap)
@@ -143,5 +147,13 @@ class Calibration:
         outside = (self.surveyed | (self.low < self.high)) * result.uncertainty
         uncertainty = outside if outside.any() else None
         return Sensitivity(
-            matrix, gain, result.slopes, shift, shift, None, result.softness, direct, uncertainty
+            matrix,
+            gain,
+            result.slopes,
+            shift,
+            shift,
+            softness=result.softness,
+            direct=direct,
+            uncertainty=uncertainty,
+            numeric=self.numeric,
         )

@@ -20,7 +20,7 @@ _SHAPES = FLOOR * 2 ** (np.arange(14 * _PER_OCTAVE + 1) / _PER_OCTAVE)
 
 def even_caps(shapes: Floats, cap: float) -> tuple[float, Floats]:
     """The common rate, and the cap of each shape. `cap` is above 1, and no shape is below FLOOR."""
-    if cap > 35:  # so far out that no mean feels it
+    if cap > 16:  # so far out that no mean feels it
         return 1.0, shapes + (cap - 1) * np.sqrt(np.maximum(shapes, 1))
     rate, room = _table(cap)
     position = np.minimum(np.log2(shapes / FLOOR) * _PER_OCTAVE, len(room) - 1)
@@ -39,9 +39,8 @@ def _table(cap: float) -> tuple[float, Floats]:
     rate = _root(lambda s: 1 - mean(one, s, cap * one), -one - 2 / (cap - 1), one)
     rates = np.full(len(_SHAPES), rate[0])
     widest = 2 * cap * np.sqrt(_SHAPES + 1) + 2
-    return float(rate[0]), _root(
-        lambda room: mean(_SHAPES, rates, _SHAPES + room) - _SHAPES, 0 * widest, widest
-    )
+    room = _root(lambda room: mean(_SHAPES, rates, _SHAPES + room) - _SHAPES, 0 * widest, widest)
+    return float(rate[0]), np.where(_SHAPES == 1, cap - 1, room)
 
 
 def _root(rising: Callable[[Floats], Floats], low: Floats, high: Floats) -> Floats:

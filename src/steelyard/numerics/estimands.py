@@ -151,7 +151,7 @@ class Quantile(Estimand):
         return self.ranking.quantile(weights, self.share)
 
     def smooth(self, weights: Floats, value: Floats) -> Mean:
-        return Mean.of(self.scope, self.scope.ones * (self.y <= self.scope.by_row(value)))
+        return Proportion.of(self.scope, self.scope.ones * (self.y <= self.scope.by_row(value)))
 
     def influence(self, weights: Floats, value: Floats) -> Floats:
         """Through the quantile function's slope over about the span of Woodruff's interval."""

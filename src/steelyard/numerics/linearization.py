@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, Ints, sums
+from steelyard.numerics.arrays import Floats, Ints, Mask, sums
 from steelyard.numerics.constraints import ConstraintMatrix, Margin, whitening
 from steelyard.numerics.stages import Design, Squares
 
@@ -39,6 +39,7 @@ class Sensitivity:
     direct: tuple[ConstraintMatrix, Floats] | None = None
     uncertainty: Floats | None = None
     diagonal: bool = False
+    numeric: Mask | None = None  # for a calibration: the rows that are totals of numeric columns
 
     @cached_property
     def basis(self) -> Floats:
@@ -65,11 +66,12 @@ class _Term:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each row's score for its own domain, and each domain's variance."""
+    """Each row's score for its own domain, each domain's variance, and each step's B with a column a domain."""
 
     own: Floats
     own_response: Floats
     variance: Floats
+    coefficients: list[Floats]
 
 
 class Linearization:
@@ -104,12 +106,14 @@ class Linearization:
         if count > 2 and width * (width + count) < 5 * count * len(domain) + 1e5:
             return self._domains(influence, domain, count)
         own, own_response, variance = np.zeros(len(domain)), np.zeros(len(domain)), np.zeros(count)
+        columns = []
         for index in range(count):
             inside = domain == index
             one = self._whole(influence * inside)
             own[inside], own_response[inside] = one.own[inside], one.own_response[inside]
             variance[index] = one.variance[0]
-        return Scores(own, own_response, variance)
+            columns.append(one.coefficients)
+        return Scores(own, own_response, variance, [np.hstack(step) for step in zip(*columns)])
 
     def _whole(self, influence: Floats) -> Scores:
         coefficients, fitted, u = {}, {}, influence
@@ -133,7 +137,10 @@ class Linearization:
             if s.uncertainty is not None
         ]
         noise = 1e-12 * np.abs(parts).sum() + 1e-20 * (plain @ plain)
-        return Scores(own, own_response, np.array([sum(parts) if sum(parts) > noise else 0.0]))
+        variance = np.array([sum(parts) if sum(parts) > noise else 0.0])
+        return Scores(
+            own, own_response, variance, [coefficients[step][:, None] for step in sorted(coefficients)]
+        )
 
     def _domains(self, influence: Floats, domain: Ints, count: int) -> Scores:
         # u is `carried` in its own domain, plus a term for each later step.
@@ -188,7 +195,8 @@ class Linearization:
         for index, step in enumerate(self.steps):
             if step.uncertainty is not None:
                 variance += step.uncertainty @ coefficients[index] ** 2
-        return Scores(own, own_response, np.where(variance > 1e-11 * size, variance, 0.0))
+        variance[variance < 1e-11 * size] = 0
+        return Scores(own, own_response, variance, [coefficients[step] for step in sorted(coefficients)])
 
     @cached_property
     def _levels(self) -> list[tuple[Squares, list[ConstraintMatrix], list[Floats], Floats]]:

@@ -64,15 +64,15 @@ class Problem:
             upper,
         )
 
-    def pooled(self, groups: Ints, members: Floats) -> "Problem":
-        """The problem in which the units of a group share one weight. `members` counts them."""
+    def pooled(self, groups: Ints, members: Floats, shares: Floats) -> "Problem":
+        """The problem with one weight a group, of which each unit has its share. `members` counts the units."""
         count = len(members)
         lower = upper = None
         if self.lower is not None:
-            np.maximum.at(lower := np.full(count, -np.inf), groups, self.lower)
+            np.maximum.at(lower := np.full(count, -np.inf), groups, self.lower / shares)
         if self.upper is not None:
-            np.minimum.at(upper := np.full(count, np.inf), groups, self.upper)
-        matrix = self.matrix.grouped(groups, count, np.ones(len(groups)))
+            np.minimum.at(upper := np.full(count, np.inf), groups, self.upper / shares)
+        matrix = self.matrix.grouped(groups, count, shares)
         return replace(
             self, matrix=matrix, start=np.bincount(groups, self.start) / members, lower=lower, upper=upper
         )

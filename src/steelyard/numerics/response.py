@@ -76,10 +76,24 @@ class Propensity:
         observed = self.predictors.dot(draw.responding(weights * self.responded))
         return _logistic(newton.solve(self.predictors, observed, link, decrement=1e-13 * asked.sum()).tilt)
 
+    def hopeless(self, weights: Floats, chances: Floats) -> Mask:
+        """The rows for which dividing by the chance cannot work.
+
+        They are a kind of unit that never responds, whose weight would vanish, and any respondent whom the
+        model gives almost no chance, whose weight would swamp the rest.
+        """
+        asked, responded = weights * self.asked, weights * self.responded
+        silent = (self.predictors.dot(asked) > 0) & (self.predictors.dot(responded) == 0)
+        silent[self.predictors.split :] = False
+        unlikely = (asked > 0) & (chances < 1e-3 * responded.sum() / asked.sum())
+        if unlikely @ asked > 0.01 * asked.sum():
+            return unlikely
+        return (unlikely & self.responded) | ((asked > 0) & (self.predictors.tilt(1.0 * silent) > 0))
+
     def apply(self, weights: Floats, draw: Draw = SAMPLE) -> Floats:
         chances = self.chances(weights, draw)
-        if (chances[self.asked & (weights > 0)] < 1e-8).any():
-            raise newton.NoSolution  # some kind of unit never responds, and its weight would vanish
+        if self.hopeless(weights, chances).any():
+            raise newton.NoSolution
         return np.where(self.asked, divide(draw.responding(weights * self.responded), chances), weights)
 
     def sensitivity(self, before: Floats, after: Floats) -> Sensitivity:

@@ -1,13 +1,175 @@
-"""The robust interval."""
+"""The robust interval: linearisation, corrected for what a small sample from a skewed population hides.
 
-from steelyard.numerics.arrays import Floats
-from steelyard.numerics.estimands import Estimand
-from steelyard.numerics.intervals import Spread
-from steelyard.numerics.linearization import Linearization
+Leverage. A respondent that the weighting steps fit closely has too small a residual, so its squared score is
+    divided by 1 - h. Call the result V, and the plain variance V0.
+The unseen tail. Calibration removed the variance G of the part of y that is linear in the numeric targets,
+    trusting that line beyond the largest respondent. The allowance for that trust is
+
+        X = (TAIL + MISSED m) (V0 G^2)^(1/3) / n,
+
+    where m >= 0 is how many standard errors calibration had to move the estimate towards the long tail of x:
+    the sign that the respondents missed it. The side of that tail gets (1 + LEAN) X, the other (1 - LEAN) X.
+Skewness. The limit on the side to which the scores are skewed moves out by SKEW z^2 g sqrt(V0), where g is the
+    skewness of the estimate. This is the order of the Edgeworth term. The other limit stays.
+
+So a limit is t sqrt(V + X) from the estimate, or further, with Satterthwaite's degrees of freedom over strata.
+Each correction vanishes as n grows, and all are 0 when V0 is. The four constants were fitted by simulation.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from steelyard.numerics.arrays import Floats, Ints, compact, divide, per, sums
+from steelyard.numerics.estimands import Estimand, Mean, Proportion, Ratio, Scope, Total
+from steelyard.numerics.intervals import Spread, student
+from steelyard.numerics.linearization import Linearization, Scores
+
+TAIL, MISSED, LEAN, SKEW = 10.0, 42.0, 0.6, 1.3
+_MOST_LEVERAGE = 0.95
 
 
-def robust_spread(
-    linearization: Linearization, estimand: Estimand, influence: Floats, df: Floats, confidence: float
-) -> Spread:
-    scores = linearization.scores(influence, estimand.scope.domain, estimand.scope.count)
-    return Spread.symmetric(scores.variance, df, confidence)
+@dataclass(frozen=True)
+class Robust:
+    """`uncalibrated` holds the weights before any calibration."""
+
+    linearization: Linearization
+    uncalibrated: Floats
+
+    @cached_property
+    def _exposure(self) -> Floats:
+        """The square root of the share of each row's squared score that is variance."""
+        unseen = self.linearization.unseen
+        return np.sqrt(1 - self.linearization.design.fraction + (0 if unseen is None else unseen))
+
+    @cached_property
+    def _leverage(self) -> Floats:
+        """Each row's leverage through all the steps, or its cluster's if that is greater."""
+        (cluster, clusters), _ = self.linearization.design.sampled_units
+        kept = np.ones(len(self.uncalibrated))
+        for step in self.linearization.steps:
+            if step.diagonal:
+                # Of a class's mean, only the part that stands for its nonrespondents is fitted.
+                own = step.fit * step.matrix.tilt(step.solve(np.ones(step.matrix.shape[0])))
+                own *= 1 - divide(1.0, np.maximum(step.gain, 1))
+            elif step.numeric is None:
+                continue
+            else:
+                own = step.fit * step.matrix.norms(step.basis)
+                if cluster is not None:
+                    whole = step.matrix.grouped(cluster, clusters, step.fit).norms(step.basis)
+                    own = np.maximum(own, divide(whole, sums(cluster, step.fit, clusters)).take(cluster))
+            kept *= 1 - np.minimum(own, 1)
+        return 1 - kept
+
+    def spread(
+        self, estimand: Estimand, value: Floats, influence: Floats, df: Floats, confidence: float
+    ) -> Spread:
+        """`df` holds the design's degrees of freedom."""
+        scope, weights = estimand.scope, self.linearization.weights
+        scores = self.linearization.scores(influence, scope.domain, scope.count)
+        plain, layout = scores.variance, _Layout(self.linearization, scope)
+        exposed = self._exposure * scores.own
+
+        leverage = self._leverage
+        if isinstance(estimand, Ratio):
+            pull = np.abs(weights * estimand.x)
+            leverage = np.maximum(
+                leverage, layout.of_cluster(pull) * scope.by_row(divide(1.0, scope.sum(pull)))
+            )
+        hidden = (self._exposure * scores.own_response) ** 2 * (
+            1 / (1 - np.minimum(leverage, _MOST_LEVERAGE)) - 1
+        )
+        variance = plain * (1 + divide(scope.sum(hidden), scope.dot(exposed, exposed)))
+
+        by_stratum, skewness = layout.moments(exposed)
+        df = layout.satterthwaite(by_stratum, df)
+        if isinstance(estimand, Proportion):  # bounded, so it has no tail; its limits are binomial
+            return Spread.symmetric(variance, df, confidence)
+
+        tail, side = self._tail(scores, scope, layout)
+        t, z = student(df, confidence), student(np.full(1, np.inf), confidence)
+        reach = SKEW * z**2 * skewness * np.sqrt(plain)
+        below, above = (
+            sign * (t * np.sqrt(variance + tail * (1 + LEAN * sign * side)) + np.maximum(sign * reach, 0))
+            for sign in (-1, 1)
+        )
+        if isinstance(estimand, Total | Mean) and estimand.y.min() >= 0:
+            below = np.maximum(below, -np.abs(value))
+        return Spread(np.sqrt(variance + tail), df, below, above)
+
+    def _tail(self, scores: Scores, scope: Scope, layout: "_Layout") -> tuple[Floats, Floats]:
+        """X, and +1 or -1 for the side of the estimate on which the long tail lies."""
+        line = np.zeros(len(self.uncalibrated))
+        for step, coefficients in zip(self.linearization.steps, scores.coefficients):
+            if step.numeric is not None and step.numeric.any():
+                slopes = coefficients * step.numeric[:, None]
+                line += (
+                    step.matrix.tilt(slopes[:, 0])
+                    if scope.domain is None
+                    else step.matrix.tilt_within(slopes, scope.domain)
+                )
+        if not line.any():
+            return np.zeros(scope.count), np.zeros(scope.count)
+        weights = self.linearization.weights
+        line -= scope.by_row(divide(scope.dot(weights, line), scope.sum(weights)))
+        by_stratum, skewness = layout.moments(self._exposure * weights * line)
+        removed, side = layout.by_domain(by_stratum), np.sign(skewness)
+        moved = -scope.dot(self.uncalibrated, line) * divide(weights.sum(), self.uncalibrated.sum())
+        missed = np.maximum(divide(side * moved, np.sqrt(removed)), 0)
+        units = np.maximum(layout.by_domain(layout.seen), 1)
+        return (TAIL + MISSED * missed) * np.cbrt(scores.variance) * np.cbrt(removed) ** 2 / units, side
+
+
+class _Layout:
+    """The rows of each domain by sampled unit (a *piece*), and the pieces by stratum (a *block*)."""
+
+    def __init__(self, linearization: Linearization, scope: Scope) -> None:
+        (cluster, clusters), (stratum, strata) = linearization.design.sampled_units
+        assert stratum is not None
+        self.count = scope.count
+        self.piece = None if cluster is None else _pairs(scope, cluster, clusters)[1]
+        blocks, block = _pairs(scope, stratum, strata)
+        self.block = block if self.piece is None else per(self.piece, block)
+        self.domain, self.drawn = blocks // strata, linearization.design.units_drawn[blocks % strata]
+        self.seen = self._by_block(self._by_piece(scope.ones) > 0)
+
+    def _by_piece(self, values: Floats) -> Floats:
+        return values if self.piece is None else sums(self.piece, values, len(self.block))
+
+    def _by_block(self, values: Floats) -> Floats:
+        return (
+            values.sum(keepdims=True) if len(self.drawn) == 1 else sums(self.block, values, len(self.drawn))
+        )
+
+    def by_domain(self, values: Floats) -> Floats:
+        return sums(self.domain, values, self.count)
+
+    def of_cluster(self, values: Floats) -> Floats:
+        return values if self.piece is None else self._by_piece(values).take(self.piece)
+
+    def moments(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The sum of squared deviations of the units' totals by block, and the skewness of their sum by domain.
+
+        A sampled unit with no row in the domain has the total 0.
+        """
+        totals = self._by_piece(scores)
+        squared = totals * totals
+        first, second, third = map(self._by_block, (totals, squared, squared * totals))
+        mean = first / self.drawn
+        squares = second - first * mean
+        real = squares > 1e-9 * second
+        squares, cubes = squares * real, (third - 3 * mean * second + 2 * first * mean * mean) * real
+        return squares, np.clip(divide(self.by_domain(cubes), self.by_domain(squares) ** 1.5), -1, 1)
+
+    def satterthwaite(self, squares: Floats, df: Floats) -> Floats:
+        """The degrees of freedom of a sum of the strata's variances, in the form that is nearly unbiased."""
+        shares = divide(squares, self.by_domain(squares)[self.domain])
+        noise = self.by_domain(shares**2 / (self.seen + 1))
+        most = np.maximum(df, self.by_domain(self.seen) // 2)
+        return np.where(noise > 0, np.clip(divide(1.0, noise) - 2, 1, np.maximum(most, 1)), df)
+
+
+def _pairs(scope: Scope, codes: Ints, span: int) -> tuple[Ints, Ints]:
+    return compact(codes if scope.domain is None else scope.domain * span + codes, scope.count * span)

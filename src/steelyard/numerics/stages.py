@@ -73,7 +73,7 @@ class Design:
         Where the first stage was taken whole, the units of the next count instead.
         """
         counts = []
-        for codes, span in self._sampled_units:
+        for codes, span in self.sampled_units:
             if codes is None:
                 counts.append(scope.rows)
                 continue
@@ -83,7 +83,7 @@ class Design:
         return counts[0], counts[0] - counts[1]
 
     @cached_property
-    def _sampled_units(self) -> list[tuple[Ints | None, int]]:
+    def sampled_units(self) -> list[tuple[Ints | None, int]]:
         """Each row's cluster and stratum, with the number of each, at the first stage that sampled it."""
         first = self.stages[0]
         unit, units, group, groups = first.unit, len(first.group), first.by_row(first.group), len(first.drawn)
@@ -95,6 +95,11 @@ class Design:
                 group = np.where(whole, groups + stage.by_row(stage.group), group)
                 units, groups = units + len(stage.group), groups + len(stage.drawn)
         return [(unit, units), (group, groups)]
+
+    @cached_property
+    def units_drawn(self) -> Floats:
+        """The number of units in each of those strata."""
+        return np.concatenate([stage.drawn for stage in self.stages if (stage.above == 1).any()])
 
     def share(self, stage: Stage) -> Floats:
         """F (1 - f) for each group whose variance can be estimated, with the others' share under "average"."""

@@ -5,7 +5,7 @@ published the cap is `cap` times the mean weight. The default adds four safeguar
 
 - certainty units keep their weight and are subtracted from the targets;
 - the weights are raked to the categorical margins first, so that a large adjustment is spread evenly;
-- no shape is below 1/2: a unit with a smaller alpha gets that shape, scaled back to its own mean;
+- no shape is below 1/2: a unit with a smaller alpha gets the shape 1 - alpha, scaled back to its own mean;
 - the cap is the even cap, which shrinks every unit alike.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from steelyard.numerics import distances, newton
 from steelyard.numerics.arrays import Floats, Mask
-from steelyard.numerics.caps import FLOOR, even_caps
+from steelyard.numerics.caps import even_caps
 from steelyard.numerics.constraints import ConstraintMatrix
 from steelyard.numerics.feasibility import Reach
 from steelyard.numerics.gamma import GammaUnits
@@ -100,7 +100,7 @@ class Dirichlet:
             return GammaUnits(
                 start / average, np.full(len(start), 1 / average), lower, upper
             ), cap * average * copies
-        shape = np.maximum(start / average, FLOOR)
+        shape = np.maximum(start / average, 1 - start / average)
         rate, caps = even_caps(shape, cap)
         scale = start / shape
         return GammaUnits(shape, rate / scale, lower, upper), caps * scale

@@ -166,6 +166,7 @@ def _operation(
         *origin.certain,
         surveyed,
         np.isnan(low),
+        np.array([row.kind in ("total", "estimate", "range") for row in rows]),
     )
 
 

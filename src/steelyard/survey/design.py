@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross, sums
+from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross, per, sums
 from steelyard.numerics.stages import Design, Stage
 from steelyard.survey.frame import Frame, rows_of, show
 from steelyard.survey.status import flags
@@ -137,13 +137,6 @@ class DesignColumns:
                 where = f"a stratum has one cluster or unit ({shown})"
             return f'No standard error: {where}. Set lone_cluster to "adjust", "average" or "certainty".'
         return None
-
-
-def per(codes: Ints, values: np.ndarray) -> np.ndarray:
-    """One of the values under each code."""
-    out = np.empty(int(codes.max()) + 1, values.dtype)
-    out[codes] = values
-    return out
 
 
 def nested(codes: Ints, count: int, group: Ints) -> Ints:

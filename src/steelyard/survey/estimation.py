@@ -100,7 +100,8 @@ class Request:
 
     def means(self, y: str) -> list[Item]:
         scope, missing, (values,) = self._read(y)
-        binary = values[0] in (0, 1) and ((values == 0) | (values == 1)).all()
+        # The robust interval keeps the mean of a 0/1 column inside [0, 1]. The others are symmetric, as in R.
+        binary = self.variance == "robust" and values[0] in (0, 1) and ((values == 0) | (values == 1)).all()
         return [Item({"variable": y}, (Proportion if binary else Mean).of(scope, values), missing)]
 
     def ratios(self, y: str, x: str) -> list[Item]:

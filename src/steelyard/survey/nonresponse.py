@@ -63,10 +63,11 @@ def adjust(
                 raise SteelyardError(
                     "`split` and `min_respondents` are for classes. Add `classes`, or leave them out."
                 )
-            if (never := asked & (chances < 1e-8)).any():
+            if (never := model.hopeless(weights, chances)).any():
                 raise SteelyardError(
-                    f"Under the model on {listing(predictors)}, nobody like {rows_of(never)} responds, so their weight "
-                    "would vanish. Merge levels, drop a predictor, or add `classes`."
+                    f"The model on {listing(predictors)} gives {rows_of(never)} almost no chance of responding, so "
+                    "their weight would vanish or explode. Merge levels, take the log of a skewed predictor, or "
+                    "add `classes`."
                 )
             return step([*_unknown(status, np.zeros(len(frame), np.intp), 1), model], chances)
         titles = ["propensity"]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics.arrays import Floats, Ints, sums
+from steelyard.numerics.arrays import Floats, Ints, per, sums
 from steelyard.numerics.selection import allocate, inclusion_probabilities, select
 from steelyard.survey import options
-from steelyard.survey.design import nested, per
+from steelyard.survey.design import nested
 from steelyard.survey.frame import Frame, Labels, Subframe, match, rows_of
 from steelyard.survey.sample import Sample
 

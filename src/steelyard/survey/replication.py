@@ -20,6 +20,10 @@ from steelyard.survey.state import State
 METHODS = ("jackknife", "bootstrap", "brr", "fay")
 MOST_REPLICATES = 50_000
 MOST_CELLS = 1_000_000_000  # rows times replicates, for weights that are held together
+_EQUAL_SPLIT = (
+    "After an equal split, the jackknife understates the variance where strata have few clusters. "
+    "Use another variance method there."
+)
 
 
 class NoReplicates(SteelyardError):
@@ -210,6 +214,10 @@ class Replicator:
             )
         return [values for values, _ in results], 2.0 ** np.array([halvings for _, halvings in results])
 
+    def _centre(self, stretch: Floats) -> str:
+        """Replicates that were moved towards the sample deviate from its estimate, not from their mean."""
+        return "estimate" if (stretch > 1).any() else str(self._source.centre)
+
     def variance(self, estimands: Sequence[Estimand]) -> tuple[list[Floats], str | None]:
         """The variance of each estimand by domain, and a note on any replicates that were halved."""
         replay = self._replay(estimands)
@@ -217,7 +225,7 @@ class Replicator:
         if len(scales):
             values, stretch = self._run(replay.estimates, scales)
             deviations = (np.array(values) - replay.centre) * stretch[:, None]
-            if self._source.centre == "replicates":
+            if self._centre(stretch) == "replicates":
                 deviations -= deviations[scales > 0].mean(axis=0)
             variance = scales @ deviations**2
             variance[variance < scales.sum() * (1e-11 * replay.centre) ** 2] = 0
@@ -226,6 +234,12 @@ class Replicator:
                     f"{halved:,} of {len(scales):,} replicates could not be weighted as drawn. They were moved towards "
                     "the sample, and their deviations scaled back up."
                 )
+            if (
+                self.method == "jackknife"
+                and self.plan
+                and any(getattr(op, "equal", 0) for op in replay.operations)
+            ):
+                note = f"{note or ''} {_EQUAL_SPLIT}".strip()
         return np.split(variance, np.cumsum([estimand.scope.count for estimand in estimands])[:-1]), note
 
     def weights(self) -> ReplicateWeights:
@@ -242,5 +256,5 @@ class Replicator:
         titled = {f"rep_{number}": column for number, column in enumerate(columns, 1)}
         df = self._source.df if self.plan is None else max(self.state.origin.design.df, 1)
         return ReplicateWeights(
-            titled, scales * stretch**2, df, self.method, self._source.centre, int((stretch > 1).sum())
+            titled, scales * stretch**2, df, self.method, self._centre(stretch), int((stretch > 1).sum())
         )

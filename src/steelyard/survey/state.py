@@ -12,6 +12,7 @@ from steelyard.numerics.calibration import Calibration
 from steelyard.numerics.linearization import Linearization, Sensitivity
 from steelyard.numerics.problem import Calibrated
 from steelyard.numerics.response import Drop, Propensity, Transfer
+from steelyard.numerics.robust import Robust
 from steelyard.numerics.stages import Design
 from steelyard.survey.design import DesignColumns
 from steelyard.survey.frame import Frame
@@ -146,3 +147,7 @@ class State:
             steps.append(step.operation.sensitivity(weights, step.result))
             weights = step.weights
         return Linearization(self.origin.design, start, steps, self.unseen)
+
+    @cached_property
+    def robust(self) -> Robust:
+        return Robust(self.linearization, self.adjusted)

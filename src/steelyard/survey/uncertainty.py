@@ -11,7 +11,6 @@ from steelyard.numerics.arrays import Floats, Mask, divide
 from steelyard.numerics.estimands import Difference, Estimand, Gini, Proportion, Quantile
 from steelyard.numerics.intervals import Spread, binomial_limits, logit_limits, student
 from steelyard.numerics.posterior import posterior_spread
-from steelyard.numerics.robust import robust_spread
 from steelyard.survey import options
 from steelyard.survey.replication import METHODS, NoReplicates, Replication, Replicator
 from steelyard.survey.state import State
@@ -97,7 +96,7 @@ def assess(
         elif replicates is not None:
             spread = Spread.symmetric(variances[index], df, confidence)
         elif method == "robust":
-            spread = robust_spread(state.linearization, target, influence, df, confidence)
+            spread = state.robust.spread(target, centre, influence, df, confidence)
         else:
             scores = state.linearization.scores(influence, scope.domain, scope.count)
             spread = Spread.symmetric(scores.variance, df, confidence)

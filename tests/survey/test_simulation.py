@@ -1,0 +1,49 @@
+import numpy as np
+import polars as pl
+import pytest
+from made_up import skewed_population
+
+import steelyard as sy
+
+POPULATION = skewed_population(1200)
+PLANS = [
+    sy.Plan(60),
+    sy.Plan({0: 10, 1: 30, 2: 10_000}, strata="region"),
+    sy.Plan(300, proportional_to="x"),
+    sy.Plan(40, strata="region", cluster="village", proportional_to="x"),
+]
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_horvitz_thompson_is_unbiased_under_every_design(plan):
+    estimate = lambda fit: fit.total("straight", variance="linearization")  # noqa: E731
+    (row,) = sy.simulate(POPULATION, plan, {"HT": lambda sample: sample}, estimate, samples=300).rows()
+    assert row["truth"] == pytest.approx(POPULATION["straight"].sum())
+    assert abs(row["bias"]) < 4 * row["bias_se"] and row["coverage"] > 0.95 - 4 * row["coverage_se"]
+    assert row["coverage"] + row["too_low"] + row["too_high"] == pytest.approx(1)
+
+
+def test_the_summaries_match_theory_for_a_normal_mean():
+    population = pl.DataFrame({"y": np.random.default_rng(0).normal(size=20_000)})
+    estimate = lambda fit: fit.mean("y", variance="linearization")  # noqa: E731
+    (row,) = sy.simulate(population, sy.Plan(400), {"plain": lambda sample: sample}, estimate, samples=600).rows()
+    se = population["y"].std() * (0.98 / 400) ** 0.5
+    for name, expected in {"rmse": se, "mae": 0.7979 * se, "length": 3.93 * se, "score": 4.68 * se}.items():
+        assert abs(row[name] - expected) < 4 * row[f"{name}_se"]
+
+
+def test_one_sample_has_its_design_columns():
+    plan = sy.Plan(500, proportional_to="x", response=(0.9, 0.1), response_along="x")
+    drawn = plan.draw(POPULATION, rng=1)
+    assert len(drawn) == 500 and drawn.equals(plan.draw(POPULATION, rng=1))
+    assert drawn["weight"].dot(drawn["x"]) == pytest.approx(POPULATION["x"].sum())
+    assert drawn["certainty"].any() and (drawn.filter("certainty")["weight"] == 1).all()
+    assert drawn.filter("responded")["x"].mean() < drawn["x"].mean()
+
+
+def test_failures_are_counted_and_workers_change_nothing():
+    targets = sy.Targets.from_frame(POPULATION, totals="x")
+    recipes = {"tight": lambda sample: sample.calibrate(targets, method="raking", bounds=(0.8, 1.2))}
+    one, two = (sy.simulate(POPULATION, sy.Plan(30), recipes, "curved", samples=16, workers=count) for count in (1, 2))
+    assert 0 < one["failed"][0] < 16 and "infeasible" in one["note"][0]
+    assert one.to_polars().equals(two.to_polars())
