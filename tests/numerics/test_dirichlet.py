@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import integrate, interpolate, sparse
 
-from steelyard.errors import SteelyardError
+from steelyard.errors import SteelyardError, SteelyardWarning
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
 
 
@@ -140,6 +140,29 @@ def test_the_sampler_takes_over_when_no_other_route_is_accurate():
         np.tile(alpha, 4)[order], A_eq=rows[:, order] * scales[:, None], b_eq=scales * ([0.25, 0.75] * 4)
     )
     np.testing.assert_allclose(other.mean(), law.mean()[order], rtol=1e-8)
+
+
+def test_propagation_allows_for_a_dominant_unit():
+    # Ten more constraints, on blocks of their own, force the route without changing the first block's law.
+    x = np.random.default_rng(13).lognormal(sigma=0.5, size=300)
+    alpha = np.linspace(0.35, 3, 300)
+    x[0] = 400
+    truth = ConstrainedDirichlet(alpha, A_eq=x, b_eq=2.5)
+    blocks = np.append(np.full(300, -1), np.arange(2000) % 10)
+    law = ConstrainedDirichlet(
+        np.append(alpha, np.full(2000, 5)),
+        A_eq=np.vstack([np.append(x, np.zeros(2000)), blocks == np.arange(10)[:, None]]),
+        b_eq=[2.5 / 2] + [0.05] * 10,
+    )
+    assert (truth.route, law.route) == ("fourier", "propagation")
+    assert np.abs(2 * law.mean()[:300] / truth.mean() - 1).max() < law.error < 1e-2
+
+
+def test_a_rough_mean_says_so():
+    rows = np.random.default_rng(0).lognormal(sigma=2, size=(4, 3000))
+    law = ConstrainedDirichlet(np.full(3000, 0.002), A_eq=rows, b_eq=rows.mean(axis=1))
+    with pytest.warns(SteelyardWarning, match="The mean is rough"):
+        np.testing.assert_allclose(rows @ law.mean(), rows.mean(axis=1), rtol=1e-10)
 
 
 def test_results_and_inputs_are_not_shared():

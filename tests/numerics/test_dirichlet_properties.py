@@ -54,6 +54,7 @@ def assert_feasible(given, points):
     assert (points > given["lower"]).all() and (points <= given["upper"]).all()
 
 
+@pytest.mark.filterwarnings("ignore:The mean is rough")
 @pytest.mark.parametrize("seed", range(40))
 def test_random_problems(seed):
     given, rng = problem(seed), np.random.default_rng(seed)

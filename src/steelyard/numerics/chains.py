@@ -114,7 +114,8 @@ class Chains:
             return None
         rng, states = np.random.default_rng(0), np.tile(self.form.inside, (CHAINS, 1))
         everyone, members = np.arange(len(self.twins)), sums(self.twins, None, 0)
-        for thin in (int(most / batches / 10) + 1, int(most / batches)):
+        for share in (0.1, 1, 6):
+            thin = int(share * most / batches) + 1
             self._run(states, 1, 5 * thin, everyone, rng)
             averages = self._run(states, batches, thin, everyone, rng, average=True)
             # Units that the law cannot tell apart have the same mean.
@@ -123,6 +124,7 @@ class Chains:
             )
             value, found = averages.mean(axis=0), mixing(averages)
             error = 5 * float((found.mc_error / value).max()) if found.rhat.max() < 1.2 else np.inf
-            if error < tolerance:
+            # The longest run is only for chains that have not mixed, when there is no other result.
+            if error < tolerance or (share == 1 and min(error, to_beat) < np.inf):
                 break
         return Mean(value[self.twins][self.places], "sampler", error)

@@ -1,11 +1,12 @@
 """The Dirichlet distribution restricted to a polytope."""
 
+import warnings
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steelyard.errors import SteelyardError, listing
+from steelyard.errors import SteelyardError, SteelyardWarning, listing
 from steelyard.numerics import faces, newton
 from steelyard.numerics.arrays import Floats
 from steelyard.numerics.chains import Chains
@@ -18,7 +19,8 @@ from steelyard.numerics.polytope import Empty, Polytope
 from steelyard.numerics.standard import StandardForm, standard_form
 
 _MOST_ROWS = 5000
-_PATIENCE = 25.0
+_PATIENCE = 25.0  # times the usual work
+_ROUGH = 0.1
 
 
 class ConstrainedDirichlet:
@@ -76,6 +78,13 @@ class ConstrainedDirichlet:
 
     def mean(self) -> Floats:
         """The mean, which is the same on every call. It meets the constraints, strictly inside unforced bounds."""
+        if self.error > _ROUGH:
+            warnings.warn(
+                f"The mean is rough: its worst component may be off by {self.error:.0%}. This happens when alphas "
+                "are very small, or a few components carry a constraint.",
+                SteelyardWarning,
+                stacklevel=2,
+            )
         return self._shares(self._mean.value)
 
     def interior_point(self) -> Floats:
@@ -144,7 +153,7 @@ class ConstrainedDirichlet:
             best = _better(best, self._chains.mean(wanted, np.inf if best is None else best.error))
         if best is None:
             raise SteelyardError(
-                "The mean cannot be computed: the constraints leave too little room for any route to converge. "
+                "The mean cannot be computed: no route converges, and the sampler does not mix. "
                 "Loosen the constraints that can only just be met, or raise the smallest alphas."
             )
         return best

@@ -101,7 +101,8 @@ def _integrate(problem: _Problem, radius: Floats, effort: float) -> tuple[Floats
         z, mass = units.take(group).nodes(low[group], high[group], int(count))
         rules.append((group, z - mean[heavy[group], None], mass))
 
-    steps = _steps(columns, variance[heavy], rules)
+    # A unit with a tiny shape has a tiny mean, against which the folded mass must be small too.
+    steps = _steps(columns, variance[heavy], rules, _ALIASING - np.log(units.shape.min(initial=1)))
     half = np.ceil(radius / steps)
     if (2 * half + 1).prod() / 2 * (
         (counts + 30).sum() + 100
@@ -156,7 +157,7 @@ def _integrate(problem: _Problem, radius: Floats, effort: float) -> tuple[Floats
     return value, float(gaps.min()) + 3e-7, edges[: len(radius)]
 
 
-def _steps(columns: Floats, variance: Floats, rules: list) -> Floats:
+def _steps(columns: Floats, variance: Floats, rules: list, depth: float) -> Floats:
     """The step on each axis for which the images of the density of A z do not reach b."""
     s = np.array([0.02, 0.1, 0.4, 1, 2, 3.5, 5.5])
     s = np.concatenate([s, -s])
@@ -164,7 +165,7 @@ def _steps(columns: Floats, variance: Floats, rules: list) -> Floats:
     for group, z, mass in rules:
         exponents = np.minimum((columns[:, group, None] * s)[..., None] * z[:, None, :], 500)
         log_mgf += np.log(np.maximum(np.exp(exponents) @ mass[..., None], 1)).sum(axis=1)[..., 0]
-    reach = ((log_mgf + _ALIASING) / np.abs(s)).reshape(len(columns), 2, -1).min(axis=2).max(axis=1)
+    reach = ((log_mgf + depth) / np.abs(s)).reshape(len(columns), 2, -1).min(axis=2).max(axis=1)
     return 2 * np.pi / reach
 
 

@@ -16,6 +16,7 @@ from steelyard.numerics.gamma import GammaUnits
 from steelyard.numerics.propagation import propagated_mean
 
 FEW = 3
+_HOPELESS = 10.0  # the error estimate beyond which the saddlepoint itself is the better guess
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def conditional_mean(
                 value, error = propagated_mean(matrix, targets, soft, basis, units, cumulants)
             except np.linalg.LinAlgError:
                 error = np.inf
-            if error < (1 if best is None else best.error) and (exact := settled(value)) is not None:
+            if error < (_HOPELESS if best is None else best.error) and (exact := settled(value)) is not None:
                 best = Mean(exact, "propagation", error)
         if best is None and (exact := settled(saddle.weights)) is not None:
             best = Mean(exact, "saddlepoint", 1.0)
@@ -107,14 +108,14 @@ def conditional_mean(
 def _narrowed(
     matrix: ConstraintMatrix, softness: Floats, basis: Floats, units: GammaUnits, saddle: newton.Solution
 ) -> GammaUnits | None:
-    """The units with each wide slack cut to where the others can take it, or None if there is no such slack.
+    """The units with each dominant one, such as a slack, cut to where the others can take it. None if none is cut.
 
-    A Fourier lattice grows with the widths. The cut follows from Bernstein's inequality, and loses under 1e-9.
+    A Fourier lattice grows with the widths. The cut follows from Bernstein's inequality, and loses about 1e-9.
     """
-    if not (flat := units.shape == 1).any():
+    if not len(dominant := np.flatnonzero(matrix.norms(basis) * saddle.slopes > 0.9)):
         return None
     lower, upper = units.lower.copy(), units.upper.copy()
-    for unit in np.flatnonzero(flat & (matrix.norms(basis) * saddle.slopes > 0.9)):
+    for unit in dominant:
         image = matrix.take(np.array([unit])).tilt(basis)[0]
         direction = basis @ image / (image @ image)
         loadings = np.abs(matrix.tilt(direction))
@@ -126,7 +127,8 @@ def _narrowed(
             max(lower[unit], saddle.weights[unit] - reach),
             min(upper[unit], saddle.weights[unit] + reach),
         )
-        if 1e-9 * high < high - low < (upper[unit] - lower[unit]) / 2:
+        start, end = units.take(slice(unit, unit + 1)).window()
+        if 1e-9 * high < high - low < (end[0] - start[0]) / 2:
             lower[unit], upper[unit] = low, high
     return (
         replace(units, lower=lower, upper=upper)

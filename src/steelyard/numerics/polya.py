@@ -87,4 +87,5 @@ def polya_mean(
         [law.sample(min(most, size - done), rng=random) @ values for done in range(0, size, most)]
     )
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
-    return PolyaMean(float(law.mean() @ values), float(lower), float(upper), law.mean(), draws)
+    weights = law.mean()
+    return PolyaMean(float(weights @ values), float(lower), float(upper), weights, draws)

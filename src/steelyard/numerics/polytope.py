@@ -91,7 +91,7 @@ class Polytope:
         target = high / max(high[0], ROUNDING)
         lean = 0.999 * rows.sum(axis=1) / len(free) + 0.001 * target - (below + above) / 2
         negated = (low == high) & (lean < 0)
-        centre: Floats = np.where(negated, below, above)
+        centre = np.asarray(np.where(negated, below, above))
         centre[0], negated[0] = 0, False
         rows = rows - centre[:, None]
         sizes = np.abs(rows)

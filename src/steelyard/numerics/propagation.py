@@ -65,7 +65,8 @@ def propagated_mean(
         centre += shift
     corrected = conditioned(centre)
     change = float(np.abs(corrected / plain - 1).max())
-    return (corrected if change < 0.1 else plain), error + change
+    # The corrections are only a first term, and more is left beyond it where one unit dominates.
+    return (corrected if change < 0.1 else plain), (error + change) * (3 if sites.free.min() < 0.15 else 1)
 
 
 class _Sites:
