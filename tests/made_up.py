@@ -36,12 +36,20 @@ def survey(n=240, seed=0):
 def near_targets(df, **more):
     """Targets a little away from the design-weighted totals."""
     moved = df.with_columns(w=pl.col("d") * (1 + 0.1 * (pl.col("g") == "a") + 0.02 * pl.col("x")))
-    counts = {name: dict(moved.group_by(name).agg(pl.col("w").sum()).sort(name).iter_rows()) for name in ("g", "k")}
-    return sy.Targets(**{"counts": counts, "totals": {"x": (moved["w"] * moved["x"]).sum()}, "covers": "frame"} | more)
+    counts = {
+        name: dict(moved.group_by(name).agg(pl.col("w").sum()).sort(name).iter_rows()) for name in ("g", "k")
+    }
+    return sy.Targets(
+        **{"counts": counts, "totals": {"x": (moved["w"] * moved["x"]).sum()}, "covers": "frame"} | more
+    )
 
 
 def skewed_population(size=5000, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.lognormal(0.8, 0.7, size)
-    columns = {"x": x, "curved": 8 * x**2 + rng.normal(0, 1, size), "straight": 1.5 * x + rng.normal(0, 3, size)}
+    columns = {
+        "x": x,
+        "curved": 8 * x**2 + rng.normal(0, 1, size),
+        "straight": 1.5 * x + rng.normal(0, 3, size),
+    }
     return pl.DataFrame(columns | {"region": rng.integers(0, 3, size), "village": rng.integers(0, 400, size)})

@@ -14,7 +14,9 @@ N = 90
 def build(rng, levels, valued, dense):
     margins = [Margin(rng.integers(0, k, N), k, rng.normal(size=N) if valued else None) for k in levels]
     rows = rng.normal(size=(dense, N))
-    blocks = [(m.codes == np.arange(m.levels)[:, None]) * (1.0 if m.values is None else m.values) for m in margins]
+    blocks = [
+        (m.codes == np.arange(m.levels)[:, None]) * (1.0 if m.values is None else m.values) for m in margins
+    ]
     return ConstraintMatrix.from_margins(margins, rows), np.vstack([*blocks, rows])
 
 

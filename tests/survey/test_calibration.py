@@ -27,7 +27,9 @@ def test_bounded_weights_minimise_the_distance(method):
     ours = sy.Sample(df, weight="d").calibrate(targets, method=method, bounds=(0.8, 1.4)).weights / d
     distance = {"linear": lambda g: d @ (g - 1) ** 2, "raking": lambda g: d @ (g * np.log(g) - g + 1)}[method]
     met = {"type": "eq", "fun": lambda g: [d @ g / d.sum() - 1, (d * x) @ g / (d @ x) - 1.15]}
-    best = minimize(distance, np.ones(48), bounds=[(0.8, 1.4)] * 48, constraints=met, tol=1e-14, method="SLSQP")
+    best = minimize(
+        distance, np.ones(48), bounds=[(0.8, 1.4)] * 48, constraints=met, tol=1e-14, method="SLSQP"
+    )
     assert (ours > 1.4 - 1e-12).any()
     assert_allclose(ours, best.x, atol=1e-5)
 
@@ -61,11 +63,15 @@ def test_reachable_targets_are_met_in_any_order_and_units(seed, method, scale, b
 @pytest.mark.parametrize("method", METHODS)
 def test_crossed_margins_group_totals_and_quantiles(method):
     population = survey(4000, seed=1)
-    targets = sy.Targets.from_frame(population, counts=[("g", "k")], totals_by=[("x", "g")], quantiles={"z": [0.5]})
+    targets = sy.Targets.from_frame(
+        population, counts=[("g", "k")], totals_by=[("x", "g")], quantiles={"z": [0.5]}
+    )
     df = population[::20].with_columns(d=20.0)
     fit = sy.Sample(df, weight="d").calibrate(targets, method=method, **METHODS[method])
     assert_met(fit)
-    assert_allclose(fit.total("x", by="g").estimate, population.group_by("g").agg(pl.col("x").sum()).sort("g")["x"])
+    assert_allclose(
+        fit.total("x", by="g").estimate, population.group_by("g").agg(pl.col("x").sum()).sort("g")["x"]
+    )
     assert fit.weights @ (df["z"] <= population["z"].sort()[1999]).to_numpy() == pytest.approx(2000)
 
 
@@ -138,20 +144,29 @@ class TestConflicts:
     def test_only_the_conflicting_targets_are_named(self):
         df = survey(3000).with_columns(big=pl.col("x") * (pl.col("g") == "a"))
         targets = near_targets(df)
-        targets = sy.Targets(counts=targets.counts, totals=dict(targets.totals, big=1.01 * targets.totals["x"]))
-        with pytest.raises(SteelyardError, match="total of big.*together with the total of x") as error:
+        targets = sy.Targets(
+            counts=targets.counts, totals=dict(targets.totals, big=1.01 * targets.totals["x"])
+        )
+        with pytest.raises(SteelyardError, match=r"total of big.*together with the total of x") as error:
             sy.Sample(df, weight="d").calibrate(targets)
         assert "count" not in str(error.value)
 
     def test_totals_that_contradict_each_other(self):
         df = survey().with_columns(twice=2 * pl.col("x"))
         with pytest.raises(SteelyardError, match="total of twice must be 2,000"):
-            sy.Sample(df, weight="d").calibrate(sy.Targets(totals={"x": 1000, "twice": 2100}), method="linear")
+            sy.Sample(df, weight="d").calibrate(
+                sy.Targets(totals={"x": 1000, "twice": 2100}), method="linear"
+            )
 
     @pytest.mark.parametrize("n", [60, 6000])
     @pytest.mark.parametrize(
         ("option", "wrap"),
-        [("bounds", lambda v: (None, v)), ("weight_bounds", lambda v: (None, v)), ("bounds", lambda v: (v, None)), ("cap", float)],
+        [
+            ("bounds", lambda v: (None, v)),
+            ("weight_bounds", lambda v: (None, v)),
+            ("bounds", lambda v: (v, None)),
+            ("cap", float),
+        ],
     )
     def test_the_widening_works_and_little_less_does(self, n, option, wrap):
         df = survey(n)

@@ -55,7 +55,9 @@ def test_a_cell_that_needs_ten_times_its_weight_scales_evenly(levels):
     rng = np.random.default_rng(1)
     g, d = rng.integers(0, levels, 6000), rng.lognormal(0, 0.5, 6000)
     counts = np.bincount(g, d) * np.where(np.arange(levels) == 0, 10, 1)
-    fit = sy.Sample(pl.DataFrame({"g": g, "d": d}), weight="d").calibrate(sy.Targets(counts={"g": dict(enumerate(counts))}))
+    fit = sy.Sample(pl.DataFrame({"g": g, "d": d}), weight="d").calibrate(
+        sy.Targets(counts={"g": dict(enumerate(counts))})
+    )
     assert_allclose(fit.weights / d, np.where(g == 0, 10, 1), rtol=0.01)
 
 
@@ -82,3 +84,15 @@ def test_equal_weights_give_the_papers_weights(cap):
 def test_dirichlet_asks_for_the_size():
     with pytest.raises(sy.SteelyardError, match="size"):
         sy.Sample(pl.DataFrame({"x": [1, 2, 3]})).calibrate(sy.Targets(totals={"x": 60}))
+
+
+def test_a_giant_that_refuses_is_made_up_for_by_its_own_stratum():
+    df = business(0).with_columns(r=pl.int_range(200) % 4 > 0)
+    giant = df.with_columns(x=pl.when(pl.int_range(200) == 160).then(pl.col("x") * 25).otherwise("x"))
+
+    def fit(df):
+        sample = sy.Sample(df, weight="d", strata="d", fpc="N", respondent="r")
+        return sample.adjust_nonresponse(by="d").calibrate(already_met(df))
+
+    assert_allclose(fit(df).weights[-3:], 4 / 3)
+    assert "Certainty units" in fit(giant).notes[0] and (fit(giant).weights[-3:] > 4 / 3).all()

@@ -21,7 +21,10 @@ def sample(df):
 @pytest.mark.parametrize("name", ["y", "tied"])
 def test_quantiles_and_gini_by_domain_match_their_definitions(df, sample, name):
     shares = [0, 0.1, 0.5, 0.93, 1]
-    quantiles, ginis = sample.quantile(name, shares, by="g").estimate.reshape(5, 3), sample.gini(name, by="g").estimate
+    quantiles, ginis = (
+        sample.quantile(name, shares, by="g").estimate.reshape(5, 3),
+        sample.gini(name, by="g").estimate,
+    )
     for index, level in enumerate("abc"):
         y, w = df.filter(g=level).select(name, "d").to_numpy().T
         assert_allclose(quantiles[:, index], np.quantile(y, shares, weights=w, method="inverted_cdf"))
@@ -51,7 +54,10 @@ def test_domains_add_up_when_some_are_missing(df):
 def test_a_difference_allows_for_covariance(df, variance):
     signed = df.with_columns(signed=pl.col("y") * (pl.col("g") == "a") - pl.col("y") * (pl.col("g") == "c"))
     sample = sy.Sample(signed, weight="d", strata="h", cluster="psu")
-    ours, direct = sample.total("y", by="g", variance=variance).difference("a", "c"), sample.total("signed", variance=variance)
+    ours, direct = (
+        sample.total("y", by="g", variance=variance).difference("a", "c"),
+        sample.total("signed", variance=variance),
+    )
     assert (ours.estimate, ours.se) == pytest.approx((direct.estimate, direct.se))
     with pytest.raises(sy.SteelyardError, match="Unknown domain"):
         sample.total("y", by="g").difference("a", "q")
@@ -90,7 +96,9 @@ def test_pandas_types_give_the_same_results(df):
 
     def run(frame):
         fit = sy.Sample(frame, weight="d", strata=["g", "k"], respondent="r").adjust_nonresponse(by="dom")
-        return fit, fit.mean("gaps", by=["g", "k"], variance=sy.Replication("bootstrap", count=20)).to_polars()
+        return fit, fit.mean(
+            "gaps", by=["g", "k"], variance=sy.Replication("bootstrap", count=20)
+        ).to_polars()
 
     assert run(other)[1].equals(run(df)[1])
     assert run(other)[0].to_frame().index.equals(other.index)

@@ -26,7 +26,9 @@ def test_horvitz_thompson_is_unbiased_under_every_design(plan):
 def test_the_summaries_match_theory_for_a_normal_mean():
     population = pl.DataFrame({"y": np.random.default_rng(0).normal(size=20_000)})
     estimate = lambda fit: fit.mean("y", variance="linearization")  # noqa: E731
-    (row,) = sy.simulate(population, sy.Plan(400), {"plain": lambda sample: sample}, estimate, samples=600).rows()
+    (row,) = sy.simulate(
+        population, sy.Plan(400), {"plain": lambda sample: sample}, estimate, samples=600
+    ).rows()
     se = population["y"].std() * (0.98 / 400) ** 0.5
     for name, expected in {"rmse": se, "mae": 0.7979 * se, "length": 3.93 * se, "score": 4.68 * se}.items():
         assert abs(row[name] - expected) < 4 * row[f"{name}_se"]
@@ -44,6 +46,8 @@ def test_one_sample_has_its_design_columns():
 def test_failures_are_counted_and_workers_change_nothing():
     targets = sy.Targets.from_frame(POPULATION, totals="x")
     recipes = {"tight": lambda sample: sample.calibrate(targets, method="raking", bounds=(0.8, 1.2))}
-    one, two = (sy.simulate(POPULATION, sy.Plan(30), recipes, "curved", samples=16, workers=count) for count in (1, 2))
+    one, two = (
+        sy.simulate(POPULATION, sy.Plan(30), recipes, "curved", samples=16, workers=count) for count in (1, 2)
+    )
     assert 0 < one["failed"][0] < 16 and "infeasible" in one["note"][0]
     assert one.to_polars().equals(two.to_polars())

@@ -28,7 +28,9 @@ DESIGNS = {
 
 
 def fitted(df, pipeline, targets=None, **design):
-    return PIPELINES[pipeline](sy.Sample(df, weight="d", respondent="s", status=STATUS, **design), targets or near_targets(df))
+    return PIPELINES[pipeline](
+        sy.Sample(df, weight="d", respondent="s", status=STATUS, **design), targets or near_targets(df)
+    )
 
 
 @pytest.mark.parametrize("pipeline", ["none", "classes", "propensity", "linear"])
@@ -41,19 +43,25 @@ def test_linearisation_is_the_derivative_of_the_whole_pipeline(pipeline, estimat
         moved = df.with_columns(pl.col("d") * (1 + change * (pl.col("psu") == cluster)))
         return getattr(fitted(moved, pipeline, targets), estimator)("y", variance="linearization").estimate
 
-    totals = np.array([(estimate(c, step) - estimate(c, -step)) / (2 * step) for c in range(24)]).reshape(4, 6)
+    totals = np.array([(estimate(c, step) - estimate(c, -step)) / (2 * step) for c in range(24)]).reshape(
+        4, 6
+    )
     ours = getattr(fitted(df, pipeline, strata="h", cluster="psu"), estimator)("y", variance="linearization")
     assert ours.se == pytest.approx(np.sqrt(6 * totals.var(axis=1, ddof=1).sum()), rel=1e-5)
 
 
-@pytest.mark.parametrize("design", [*DESIGNS.values(), {"strata": "home", "cluster": "psu", "lone_cluster": "adjust"}])
+@pytest.mark.parametrize(
+    "design", [*DESIGNS.values(), {"strata": "home", "cluster": "psu", "lone_cluster": "adjust"}]
+)
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_all_domains_at_once_equal_one_at_a_time(pipeline, design):
     df = survey()
     df = df.with_columns((pl.col("y") * (pl.col("dom") == level)).alias(f"in_{level}") for level in "vwxyz")
     fit = fitted(df, pipeline, **design)
     together = fit.total("y", by="dom", variance="linearization")
-    assert_allclose(together.se, fit.total([f"in_{level}" for level in "vwxyz"], variance="linearization").se, rtol=1e-9)
+    assert_allclose(
+        together.se, fit.total([f"in_{level}" for level in "vwxyz"], variance="linearization").se, rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -62,7 +70,9 @@ def test_replicates_agree_with_linearisation(pipeline, design):
     fit = fitted(survey(2400), pipeline, **DESIGNS[design])
     linearised = fit.total("y", variance="linearization").se
     # An SE from 150 replicates has a relative error of 1 / sqrt(300).
-    assert fit.total("y", variance=sy.Replication("bootstrap", count=150)).se == pytest.approx(linearised, rel=3.5 / 300**0.5)
+    assert fit.total("y", variance=sy.Replication("bootstrap", count=150)).se == pytest.approx(
+        linearised, rel=3.5 / 300**0.5
+    )
     if design == "clusters":
         assert fit.total("y", variance="jackknife").se == pytest.approx(linearised, rel=0.05)
 
@@ -83,7 +93,9 @@ def test_the_correction_leaves_the_response_variance(variance):
     df = pl.DataFrame({"y": y, "r": np.arange(400) < 120, "N": 500})
     se = sy.Sample(df, fpc="N", respondent="r").adjust_nonresponse().mean("y", variance=variance).se
     # The respondents are a simple random sample of 120 from 500.
-    assert se == pytest.approx(np.sqrt((1 - 120 / 500) * y[:120].var(ddof=1) / 120), rel=0.1 if variance == "bootstrap" else 0.01)
+    assert se == pytest.approx(
+        np.sqrt((1 - 120 / 500) * y[:120].var(ddof=1) / 120), rel=0.1 if variance == "bootstrap" else 0.01
+    )
 
 
 def test_a_complete_census_has_no_error():
@@ -108,7 +120,9 @@ def test_replicate_weights_meet_the_targets_and_keep_the_errors_when_read_back(m
     assert f"{made.halved} of" in direct["note"][0]
 
     exported = fit.to_frame(replicates=made)
-    given = sy.ReplicateWeights.from_frame(exported, "rep_", scales=made.scales, degrees=made.df, centre=made.centre)
+    given = sy.ReplicateWeights.from_frame(
+        exported, "rep_", scales=made.scales, degrees=made.df, centre=made.centre
+    )
     again = sy.Sample(exported, weight="final_weight", replicates=given)
     assert (again.total("y").se, again.total("y").upper) == pytest.approx((direct.se, direct.upper), rel=1e-9)
     with pytest.raises(sy.SteelyardError, match="replicate weights"):
@@ -125,12 +139,24 @@ def test_posterior_closed_forms_match_its_draws():
     assert (np.abs(squares.mean(axis=0) - np.square(closed)) < 4 * squares.std(axis=0) / 20_000**0.5).all()
     ratios = fit.posterior(lambda w: w @ y / (w @ df["x"].to_numpy()), draws=20_000, rng=1)
     ratio = fit.ratio("y", "x", variance="posterior")
-    assert np.mean((ratios > ratio.lower) & (ratios < ratio.upper)) == pytest.approx(0.95, abs=4 * (0.05 * 0.95 / 3300) ** 0.5)
+    assert np.mean((ratios > ratio.lower) & (ratios < ratio.upper)) == pytest.approx(
+        0.95, abs=4 * (0.05 * 0.95 / 3300) ** 0.5
+    )
 
 
-@pytest.mark.parametrize("variance", ["robust", "linearization", "posterior", sy.Replication("bootstrap", count=20)])
+@pytest.mark.parametrize(
+    "variance", ["robust", "linearization", "posterior", sy.Replication("bootstrap", count=20)]
+)
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_every_estimator_works_after_every_step(pipeline, variance):
     fit, options = fitted(survey(), pipeline, **DESIGNS["two stages"]), {"by": "k", "variance": variance}
-    for table in (fit.proportion("g", **options), fit.ratio("y", "x", **options), fit.quantile("y", 0.5, **options)):
-        assert (table.se > 0).all() and (table.lower < table.estimate).all() and (table.estimate < table.upper).all()
+    for table in (
+        fit.proportion("g", **options),
+        fit.ratio("y", "x", **options),
+        fit.quantile("y", 0.5, **options),
+    ):
+        assert (
+            (table.se > 0).all()
+            and (table.lower < table.estimate).all()
+            and (table.estimate < table.upper).all()
+        )

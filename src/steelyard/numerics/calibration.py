@@ -1,5 +1,6 @@
 """Calibration and trimming as functions of the weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from steelyard.numerics.arrays import Floats, Ints, Mask, compact, divide, sums
 from steelyard.numerics.constraints import ConstraintMatrix
 from steelyard.numerics.linearization import Sensitivity
 from steelyard.numerics.problem import Calibrated, Problem, Unreachable, embed
-from steelyard.numerics.resampling import Draw
+from steelyard.numerics.resampling import SAMPLE, Draw
 from steelyard.numerics.weighted_dirichlet import Dirichlet
 
 Pair = tuple[float, float]
@@ -65,6 +66,24 @@ class Calibration:
         return np.clip(np.fmin(floor, weights), lower, upper), np.clip(
             np.fmax(ceiling, weights), lower, upper
         )
+
+    def burdened_by_certainty(self, weights: Floats) -> bool:
+        """Whether holding the certainty units would leave the others more to make up than their sampling error.
+
+        That happens when a take-all stratum's nonrespondents are unlike its respondents, as when a giant refuses.
+        """
+        if not self.certain.any():
+            return False
+        whole = self.design * (self.certain & ~self.settled)
+        held, free = weights * (whole > 0), weights * ~self.certain
+        if not (held.any() and free.any()):
+            return False
+        for values in self.matrix.dense[(self.numeric & (self.variance == 0))[self.matrix.split :]]:
+            if values[(whole > 0) & (weights == 0)].any():  # the nonrespondents' values are known
+                miss = whole @ values - held @ values * whole.sum() / held.sum()
+                if miss**2 > free**2 @ (values - free @ values / free.sum()) ** 2:
+                    return True
+        return False
 
     def _problem(self, weights: Floats, draw: Draw) -> Problem:
         low, high = self.low, self.high
@@ -133,7 +152,17 @@ class Calibration:
         except Unreachable:
             raise newton.NoSolution from None
 
-    def sensitivity(self, before: Floats, result: Calibrated) -> Sensitivity:
+    def apply_together(self, starts: Sequence[Floats]) -> list[Floats | None]:
+        """A quicker way for many replicates of a plain raking. None stands for one that needs `apply`."""
+        if self.method == "raking" and self.households is None and not self.trims and len(starts) > 1:
+            problem = self._problem(starts[0], SAMPLE)
+            if problem.by_cells and min(start.min() for start in starts) >= 0:
+                counted = starts if self.counted.all() else [start * self.counted for start in starts]
+                return distances.rake_together(problem, counted)
+        return [None] * len(starts)
+
+    def sensitivity(self, before: Floats, result: Calibrated, *, clustered: bool) -> Sensitivity:
+        """Residuals are from household means, as in R, unless the design takes the members as separate units."""
         matrix, gain = self.matrix, divide(result.weights, before)
         if self.households is not None:
             count = int(self.households.max()) + 1
@@ -156,4 +185,5 @@ class Calibration:
             direct=direct,
             uncertainty=uncertainty,
             numeric=self.numeric,
+            own=None if clustered else self.matrix,
         )

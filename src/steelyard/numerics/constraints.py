@@ -213,7 +213,11 @@ class ConstraintMatrix:
 
 def whitening(gram: Floats) -> Floats:
     """A basis W of the independent constraints with W' H W = I, so that W W' inverts H where it can."""
+    from scipy.linalg.lapack import dpstrf, dtrtri
+
     scale = divide(1.0, np.sqrt(np.abs(gram.diagonal())))
-    values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
-    keep = values > 1e-13 * values.max(initial=0)
-    return scale[:, None] * vectors[:, keep] / np.sqrt(values[keep])
+    factor, order, rank, _ = dpstrf(gram * scale * scale[:, None], tol=1e-12 + 1e-15 * len(gram))
+    basis = np.zeros((len(gram), rank))
+    if rank:
+        basis[order[:rank] - 1] = np.triu(dtrtri(factor[:rank, :rank])[0])
+    return scale[:, None] * basis

@@ -5,13 +5,14 @@ curve between the bounds that passes through d with slope d. The first two are c
 solves the bounded problem exactly.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from steelyard.numerics import newton
 from steelyard.numerics.arrays import Floats, divide
-from steelyard.numerics.constraints import ConstraintMatrix
+from steelyard.numerics.constraints import ConstraintMatrix, whitening
 from steelyard.numerics.problem import Calibrated, Problem, Unreachable
 
 LEAST = {"linear": -np.inf, "raking": 0.0, "logit": -np.inf}
@@ -24,18 +25,14 @@ def calibrate(problem: Problem, distance: str, penalty: Floats | None = None) ->
     softness = problem.variance
     if softness.any():
         softness = softness * slopes.sum() / (start @ start)
-    bounded = problem.lower is not None or problem.upper is not None
-    if matrix.cell is not None and not (len(matrix.dense) or bounded) and penalty is None:
+    if problem.by_cells and penalty is None:
         # The units of a cell all move by one ratio, so solve for the cells.
         pooled = matrix.by_cell(start)
-        cells = replace(
-            problem, matrix=ConstraintMatrix(np.zeros((0, len(pooled))), matrix.table), start=pooled
-        )
-        weights = matrix.by_unit(divide(calibrate(cells, distance).weights, pooled))
+        weights = matrix.by_unit(divide(calibrate(_of_cells(problem, pooled), distance).weights, pooled))
         weights *= start
         return Calibrated(weights, slopes, softness, problem.variance)
 
-    bounds = problem.bounds(LEAST[distance]) if bounded else None
+    bounds = problem.bounds(LEAST[distance]) if problem.bounded else None
     first = np.zeros(len(problem.low))
     if distance == "raking" and problem.sized and penalty is None and problem.low[0] > 0 < start.sum():
         first[0] = np.log(problem.low[0] / start.sum())
@@ -49,6 +46,42 @@ def calibrate(problem: Problem, distance: str, penalty: Floats | None = None) ->
     except newton.NoSolution:
         raise Unreachable(problem, *problem.bounds(LEAST[distance])) from None
     return Calibrated(weights, slopes, softness, problem.variance)
+
+
+def rake_together(problem: Problem, starts: Sequence[Floats]) -> list[Floats | None]:
+    """Rake several similar sets of weights to the problem's margins. None stands for one that did not settle.
+
+    They start from the solution for their average and share its Hessian, so a Newton step for all of them is
+    two matrix products.
+    """
+    matrix, targets = problem.matrix, problem.low
+    pooled = np.array([matrix.by_cell(start) for start in starts])
+    cells = _of_cells(problem, pooled.mean(axis=0))
+    try:
+        average = calibrate(cells, "raking").weights
+    except Unreachable:
+        return [None] * len(starts)
+    basis = whitening(cells.matrix.gram(average))
+    weights, inverse = pooled * divide(average, cells.start), basis @ basis.T
+    with np.errstate(all="ignore"):
+        for _ in range(40):
+            miss = targets - weights @ matrix.table.T
+            worst = (np.abs(miss) / np.maximum(targets, 1e-300)).max(axis=1)
+            if not ((worst > newton.GOOD / 2) & (worst < 1)).any():
+                break
+            change = (miss @ inverse) @ matrix.table
+            weights *= np.exp(change, out=change)
+        weights /= np.maximum(pooled, 1e-300)
+    return [
+        start * matrix.by_unit(row) if met else None
+        for start, row, met in zip(starts, weights, worst < newton.GOOD)
+    ]
+
+
+def _of_cells(problem: Problem, pooled: Floats) -> Problem:
+    return replace(
+        problem, matrix=ConstraintMatrix(np.zeros((0, len(pooled))), problem.matrix.table), start=pooled
+    )
 
 
 def _link(

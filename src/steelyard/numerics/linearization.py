@@ -39,7 +39,12 @@ class Sensitivity:
     direct: tuple[ConstraintMatrix, Floats] | None = None
     uncertainty: Floats | None = None
     diagonal: bool = False
+    own: ConstraintMatrix | None = None  # the M of M' B, if the regression's M holds household means
     numeric: Mask | None = None  # for a calibration: the rows that are totals of numeric columns
+
+    @property
+    def columns(self) -> ConstraintMatrix:
+        return self.own or self.matrix
 
     @cached_property
     def basis(self) -> Floats:
@@ -66,12 +71,11 @@ class _Term:
 
 @dataclass(frozen=True)
 class Scores:
-    """Each row's score for its own domain, each domain's variance, and each step's B with a column a domain."""
+    """Each row's score for its own domain, and each domain's variance."""
 
     own: Floats
     own_response: Floats
     variance: Floats
-    coefficients: list[Floats]
 
 
 class Linearization:
@@ -93,7 +97,7 @@ class Linearization:
         for index, (step, before) in enumerate(zip(self.steps, self.before)):
             multiplier = before * step.shift
             response = multiplier if step.response_shift is step.shift else before * step.response_shift
-            out.append(_Term(index, step.matrix, multiplier, response))
+            out.append(_Term(index, step.columns, multiplier, response))
             if step.direct is not None:
                 out.append(_Term(index, *step.direct, None))
         return out
@@ -106,20 +110,18 @@ class Linearization:
         if count > 2 and width * (width + count) < 5 * count * len(domain) + 1e5:
             return self._domains(influence, domain, count)
         own, own_response, variance = np.zeros(len(domain)), np.zeros(len(domain)), np.zeros(count)
-        columns = []
         for index in range(count):
             inside = domain == index
             one = self._whole(influence * inside)
             own[inside], own_response[inside] = one.own[inside], one.own_response[inside]
             variance[index] = one.variance[0]
-            columns.append(one.coefficients)
-        return Scores(own, own_response, variance, [np.hstack(step) for step in zip(*columns)])
+        return Scores(own, own_response, variance)
 
     def _whole(self, influence: Floats) -> Scores:
         coefficients, fitted, u = {}, {}, influence
         for index, step in reversed(list(enumerate(self.steps))):
             coefficients[index] = step.solve(step.matrix.dot(step.fit * u))
-            fitted[index] = step.matrix.tilt(coefficients[index])
+            fitted[index] = step.columns.tilt(coefficients[index])
             if index:
                 u = step.gain * u + step.shift * fitted[index]
         plain = own = own_response = self.weights * influence
@@ -138,9 +140,7 @@ class Linearization:
         ]
         noise = 1e-12 * np.abs(parts).sum() + 1e-20 * (plain @ plain)
         variance = np.array([sum(parts) if sum(parts) > noise else 0.0])
-        return Scores(
-            own, own_response, variance, [coefficients[step][:, None] for step in sorted(coefficients)]
-        )
+        return Scores(own, own_response, variance)
 
     def _domains(self, influence: Floats, domain: Ints, count: int) -> Scores:
         # u is `carried` in its own domain, plus a term for each later step.
@@ -152,7 +152,8 @@ class Linearization:
             for other, multiplier in later:
                 right = (
                     right
-                    + step.matrix.cross(self.steps[other].matrix, step.fit * multiplier) @ coefficients[other]
+                    + step.matrix.cross(self.steps[other].columns, step.fit * multiplier)
+                    @ coefficients[other]
                 )
             coefficients[index] = step.solve(right)
             if index:
@@ -196,7 +197,7 @@ class Linearization:
             if step.uncertainty is not None:
                 variance += step.uncertainty @ coefficients[index] ** 2
         variance[variance < 1e-11 * size] = 0
-        return Scores(own, own_response, variance, [coefficients[step] for step in sorted(coefficients)])
+        return Scores(own, own_response, variance)
 
     @cached_property
     def _levels(self) -> list[tuple[Squares, list[ConstraintMatrix], list[Floats], Floats]]:

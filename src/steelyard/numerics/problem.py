@@ -24,6 +24,15 @@ class Problem:
     lower: Floats | None = None
     upper: Floats | None = None
 
+    @property
+    def bounded(self) -> bool:
+        return self.lower is not None or self.upper is not None
+
+    @property
+    def by_cells(self) -> bool:
+        """Whether nothing but its weight tells a unit from the others in its cell."""
+        return self.matrix.cell is not None and not len(self.matrix.dense) and not self.bounded
+
     def bounds(self, least: float) -> tuple[Floats, Floats]:
         """The bounds as arrays, for a method that gives no weight below `least`."""
         count = len(self.start)

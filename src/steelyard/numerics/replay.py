@@ -1,23 +1,25 @@
 """Running the weighting steps again on each replicate."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from itertools import zip_longest
 
 import numpy as np
 
 from steelyard.numerics.arrays import Floats, Mask
+from steelyard.numerics.calibration import Calibration
 from steelyard.numerics.estimands import Estimand
 from steelyard.numerics.newton import NoSolution
 from steelyard.numerics.resampling import Draw, Scheme
+from steelyard.numerics.response import Drop, Propensity, Transfer
 
 HALVINGS = 10
+_BLOCK = 400_000  # rows times replicates in one task
 
-
-class Operation(Protocol):
-    def apply(self, weights: Floats, draw: Draw) -> Floats:
-        """The new weights. Raises `NoSolution` if there are none."""
+Outcome = tuple[Floats | None, int]
+"""A replicate's result, or None if no halving helped, and the number of halvings."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Replay:
     """
 
     design: Floats
-    operations: Sequence[Operation]
+    operations: Sequence[Drop | Transfer | Propensity | Calibration]
     respondent: Mask
     final: Floats
     scheme: Scheme
@@ -38,32 +40,50 @@ class Replay:
     def _jitter(self) -> float:
         return float(self.scheme.scales.sum() ** -0.5)
 
-    def weights(self, index: int) -> tuple[Floats | None, int]:
-        """The replicate's final weights, or None if no halving helps, and the number of halvings."""
-        draw = replace(self.scheme.draw(index), seed=index, jitter=self._jitter)
+    @cached_property
+    def blocks(self) -> list[range]:
+        """The replicates of each task. They do not depend on the workers, so neither does any rounding."""
+        count, size = len(self.scheme.scales), min(max(_BLOCK // len(self.design), 1), 25)
+        return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+    def weights(self, block: int) -> list[Outcome]:
+        """The final weights of a block of replicates."""
+        draws = [
+            replace(self.scheme.draw(index), seed=index, jitter=self._jitter) for index in self.blocks[block]
+        ]
+        outcomes: list[Outcome] = [(None, HALVINGS)] * len(draws)
+        waiting = dict(enumerate(draws))
         for halvings in range(HALVINGS + 1):
-            weights = draw.scaled(self.design)
-            try:
-                for operation in self.operations:
-                    weights = operation.apply(weights, draw)
-            except NoSolution:
-                draw = draw.halved()
-            else:
-                return weights * self.respondent, halvings
-        return None, HALVINGS
+            for position, weights in self._weighted(waiting).items():
+                outcomes[position] = weights * self.respondent, halvings
+                del waiting[position]
+            if not (waiting := {position: draw.halved() for position, draw in waiting.items()}):
+                break
+        return outcomes
 
-    def estimates(self, index: int) -> tuple[Floats | None, int]:
-        """Every estimand's values in the replicate, end to end.
+    def _weighted(self, draws: dict[int, Draw]) -> dict[int, Floats]:
+        """The weights of those draws that get through every step."""
+        current = {position: draw.scaled(self.design) for position, draw in draws.items()}
+        for operation in self.operations:
+            before, current = current, {}
+            together = (
+                operation.apply_together([*before.values()]) if isinstance(operation, Calibration) else []
+            )
+            for (position, weights), ready in zip_longest(before.items(), together):
+                with suppress(NoSolution):
+                    current[position] = operation.apply(weights, draws[position]) if ready is None else ready
+        return current
 
-        Where the replicate has emptied a domain, those values come from halfway to the sample.
-        """
-        weights, halvings = self.weights(index)
-        if weights is None:
-            return None, halvings
+    def estimates(self, block: int) -> list[Outcome]:
+        """Every estimand's values, end to end, in a block of replicates."""
+        return [(None if w is None else self._estimated(w), halvings) for w, halvings in self.weights(block)]
+
+    def _estimated(self, weights: Floats) -> Floats:
+        """Where the replicate has emptied a domain, its values come from halfway to the sample."""
         values = self._values(weights)
         if (lost := np.isnan(values) & ~np.isnan(self.centre)).any():
-            values = np.where(lost, 2 * self._values((weights + self.final) / 2) - self.centre, values)
-        return values, halvings
+            return np.where(lost, 2 * self._values((weights + self.final) / 2) - self.centre, values)
+        return values
 
     def _values(self, weights: Floats) -> Floats:
         return np.concatenate([estimand.value(weights) for estimand in self.estimands])

@@ -24,7 +24,7 @@ import numpy as np
 from steelyard.numerics.arrays import Floats, Ints, compact, divide, per, sums
 from steelyard.numerics.estimands import Estimand, Mean, Proportion, Ratio, Scope, Total
 from steelyard.numerics.intervals import Spread, student
-from steelyard.numerics.linearization import Linearization, Scores
+from steelyard.numerics.linearization import Linearization
 
 TAIL, MISSED, LEAN, SKEW = 10.0, 42.0, 0.6, 1.3
 _MOST_LEVERAGE = 0.95
@@ -84,11 +84,14 @@ class Robust:
         variance = plain * (1 + divide(scope.sum(hidden), scope.dot(exposed, exposed)))
 
         by_stratum, skewness = layout.moments(exposed)
-        df = layout.satterthwaite(by_stratum, df)
-        if isinstance(estimand, Proportion):  # bounded, so it has no tail; its limits are binomial
-            return Spread.symmetric(variance, df, confidence)
+        df = np.minimum(
+            layout.satterthwaite(by_stratum, df),
+            layout.effective_units(self._exposure * weights * scope.ones),
+        )
+        tail, side = self._tail(estimand, influence, plain, layout)
+        if isinstance(estimand, Proportion):  # its limits are binomial, which allows for its skewness
+            return Spread.symmetric(variance + tail, df, confidence)
 
-        tail, side = self._tail(scores, scope, layout)
         t, z = student(df, confidence), student(np.full(1, np.inf), confidence)
         reach = SKEW * z**2 * skewness * np.sqrt(plain)
         below, above = (
@@ -99,27 +102,43 @@ class Robust:
             below = np.maximum(below, -np.abs(value))
         return Spread(np.sqrt(variance + tail), df, below, above)
 
-    def _tail(self, scores: Scores, scope: Scope, layout: "_Layout") -> tuple[Floats, Floats]:
-        """X, and +1 or -1 for the side of the estimate on which the long tail lies."""
-        line = np.zeros(len(self.uncalibrated))
-        for step, coefficients in zip(self.linearization.steps, scores.coefficients):
-            if step.numeric is not None and step.numeric.any():
-                slopes = coefficients * step.numeric[:, None]
-                line += (
-                    step.matrix.tilt(slopes[:, 0])
-                    if scope.domain is None
-                    else step.matrix.tilt_within(slopes, scope.domain)
-                )
-        if not line.any():
+    def _tail(
+        self, estimand: Estimand, influence: Floats, plain: Floats, layout: "_Layout"
+    ) -> tuple[Floats, Floats]:
+        """X, and +1 or -1 for the side of the estimate on which the long tail lies.
+
+        One line is fitted to all the domains. For a ratio it is that of the numerator.
+        """
+        scope, weights = estimand.scope, self.linearization.weights
+        steps = [step for step in self.linearization.steps if step.numeric is not None and step.numeric.any()]
+        if not steps:
             return np.zeros(scope.count), np.zeros(scope.count)
-        weights = self.linearization.weights
-        line -= scope.by_row(divide(scope.dot(weights, line), scope.sum(weights)))
-        by_stratum, skewness = layout.moments(self._exposure * weights * line)
-        removed, side = layout.by_domain(by_stratum), np.sign(skewness)
-        moved = -scope.dot(self.uncalibrated, line) * divide(weights.sum(), self.uncalibrated.sum())
-        missed = np.maximum(divide(side * moved, np.sqrt(removed)), 0)
-        units = np.maximum(layout.by_domain(layout.seen), 1)
-        return (TAIL + MISSED * missed) * np.cbrt(scores.variance) * np.cbrt(removed) ** 2 / units, side
+        inside = weights * scope.ones
+        size = scope.sum(inside)
+
+        def centred(values: Floats) -> Floats:
+            return values - scope.by_row(divide(scope.dot(inside, values), size))
+
+        step, y = steps[-1], centred(estimand.y if isinstance(estimand, Ratio) else influence) * scope.ones
+        line = step.matrix.tilt(step.solve(step.matrix.dot(step.fit * y)) * step.numeric)
+        line -= line @ weights / weights.sum()
+        pulls = self._exposure * weights * line
+        squared = pulls * pulls
+        side = np.sign(squared @ pulls)
+        moved = -(self.uncalibrated @ line) * weights.sum() / self.uncalibrated.sum()
+        missed = max(float(divide(side * moved, np.sqrt(squared.sum()))), 0)
+
+        line = centred(line)
+        removed = layout.by_domain(layout.moments(self._exposure * inside * line)[0])
+        # The line explains no more of a domain's y than there is.
+        removed *= np.clip(divide(scope.dot(inside * y, y), scope.dot(inside * line, line)), 0, 1)
+        if isinstance(estimand, Ratio):
+            bottom = scope.dot(weights, estimand.x)
+            removed, side = divide(removed, bottom**2), side * np.sign(bottom)
+        # A domain has fewer units than the whole, but also fewer of the unseen ones.
+        seen = layout.by_domain(layout.seen)
+        units = np.sqrt(np.maximum(seen * min(seen.sum(), layout.units), 1))
+        return (TAIL + MISSED * missed) * np.cbrt(plain) * np.cbrt(removed) ** 2 / units, side
 
 
 class _Layout:
@@ -128,7 +147,7 @@ class _Layout:
     def __init__(self, linearization: Linearization, scope: Scope) -> None:
         (cluster, clusters), (stratum, strata) = linearization.design.sampled_units
         assert stratum is not None
-        self.count = scope.count
+        self.count, self.units = scope.count, clusters
         self.piece = None if cluster is None else _pairs(scope, cluster, clusters)[1]
         blocks, block = _pairs(scope, stratum, strata)
         self.block = block if self.piece is None else per(self.piece, block)
@@ -162,6 +181,15 @@ class _Layout:
         real = squares > 1e-9 * second
         squares, cubes = squares * real, (third - 3 * mean * second + 2 * first * mean * mean) * real
         return squares, np.clip(divide(self.by_domain(cubes), self.by_domain(squares) ** 1.5), -1, 1)
+
+    def effective_units(self, weights: Floats) -> Floats:
+        """The degrees of freedom that units of unequal weight leave, if each one's error grows with its weight.
+
+        Single rows get twice that, because a design gives small weights to the rows with large values.
+        """
+        squared = self._by_piece(weights) ** 2
+        second, fourth = (self.by_domain(self._by_block(power)) for power in (squared, squared * squared))
+        return np.where(fourth > 0, divide(second**2, fourth) * (2 if self.piece is None else 1), np.inf)
 
     def satterthwaite(self, squares: Floats, df: Floats) -> Floats:
         """The degrees of freedom of a sum of the strata's variances, in the form that is nearly unbiased."""

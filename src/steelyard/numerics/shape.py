@@ -4,8 +4,8 @@ Calibrating to the total of x removes the part of y that is linear in x. To remo
 are also balanced on hinges max(x - knot, 0), with knots at quantiles and with their linear part taken out.
 
 Meeting those totals exactly would put great weight on the few largest respondents, whose y is the noisiest. So
-each is a target with an error: SOFTNESS times the sampling variance of the hinge's total, under noise that grows
-with x. Hinges in the body are then nearly met, and those in the tail only as far as the sample can bear.
+each is a target with an error, of the variance that SOFTNESS respondents add to the hinge's total under noise that
+grows with x. Hinges in the body are then nearly met, and those in the tail only as far as the sample can bear.
 """
 
 from dataclasses import dataclass
@@ -72,4 +72,4 @@ def balance_rows(values: Floats, points: Floats, counts: Floats, size: float, re
             )
         squares = function**2
         rows[index], variance[index] = row / np.sqrt(shares @ squares), noise @ squares / (shares @ squares)
-    return Balance(rows, knots, SOFTNESS * variance * size**2 / respondents)
+    return Balance(rows, knots, SOFTNESS * variance * (size / respondents) ** 2)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steelyard.numerics import distances, newton
-from steelyard.numerics.arrays import Floats, Mask
+from steelyard.numerics.arrays import Floats, Mask, divide
 from steelyard.numerics.caps import even_caps
 from steelyard.numerics.constraints import ConstraintMatrix
 from steelyard.numerics.feasibility import Reach
@@ -63,9 +63,14 @@ class Dirichlet:
             return Calibrated(kept, 0 * kept, whole.variance, whole.variance, "fixed", 0.0)
 
         try:
-            units, cap = self._units(problem, np.ones(len(problem.start)) if copies is None else copies[free])
+            start = self._start(problem)
         except Unreachable:
             raise Unreachable(whole, lower, upper) from None
+        if self._only_scales(problem):
+            weights = embed(start, free, kept)
+            return Calibrated(weights, weights * free, whole.variance, whole.variance, "closed form", 0.0)
+
+        units, cap = self._units(problem, start, np.ones(len(start)) if copies is None else copies[free])
         widened = 1.0
         mean = _mean(problem, replace(units, upper=np.minimum(units.upper, cap)))
         if mean is None and widen and self.cap is None:
@@ -83,27 +88,52 @@ class Dirichlet:
         weights, slopes = embed(mean.value[:count], free, kept), embed(mean.slopes[:count], free)
         return Calibrated(weights, slopes, softness, softness, mean.route, mean.error, widened, cap=given)
 
-    def _units(self, problem: Problem, copies: Floats) -> tuple[GammaUnits, Floats]:
+    def _start(self, problem: Problem) -> Floats:
+        """The weights from which alpha is taken, scaled to the population size."""
+        start = problem.start
+        if self.margins[1:].any() and not self.paper:
+            margins = replace(problem.rows(self.margins), lower=None, upper=None)
+            return distances.calibrate(margins, "raking").weights
+        return start * (problem.low[0] / (_heads(problem) @ start))
+
+    def _only_scales(self, problem: Problem) -> bool:
+        """Whether this is post-stratification with no limit asked for.
+
+        The mean of a Dirichlet given the sums of some cells is proportional to alpha in each, and the even cap
+        exists to keep it so.
+        """
+        matrix, plain = problem.matrix, self.cap is None and not problem.bounded
+        if self.paper or not (plain and self.margins.all()) or (_heads(problem) != 1).any():
+            return False
+        return bool(matrix.tilt(np.ones(matrix.shape[0])).max() <= 2)  # the size, and at most one margin
+
+    def _units(self, problem: Problem, start: Floats, copies: Floats) -> tuple[GammaUnits, Floats]:
         """The units on the scale of weights, within the user's bounds, and their caps."""
         cap = CAP if self.cap is None else self.cap
-        start = problem.start
-        heads = problem.matrix.tilt(np.eye(1, len(problem.low))[0])  # the people behind each unit's weight
-        if self.margins[1:].any() and not self.paper:
-            start = distances.calibrate(
-                replace(problem.rows(self.margins), lower=None, upper=None), "raking"
-            ).weights
-        start = start * (problem.low[0] / (heads @ start))
         average = start.sum() / copies.sum()
         lower, upper = problem.bounds(0.0)
-        upper = np.minimum(upper, problem.low[0] / heads * (1 + 1e-3))
+        upper = np.minimum(upper, problem.low[0] * (1 + 1e-3) / _heads(problem))
+        if (
+            self.margins[1:].any()
+            and (sole := self.margins & (problem.matrix.dot(np.ones(len(start))) == 1)).any()
+        ):
+            # A unit that is alone in its level can only take that level's count.
+            levels = problem.matrix.tilt(1.0 * sole)
+            count = divide(problem.matrix.tilt(np.where(sole, problem.low, 0)), levels)
+            pinned = (levels == 1) & (lower <= count) & (count <= upper)
+            lower, upper = np.where(pinned, count, lower), np.where(pinned, count, upper)
         if self.paper:
-            return GammaUnits(
-                start / average, np.full(len(start), 1 / average), lower, upper
-            ), cap * average * copies
+            rates = np.full(len(start), 1 / average)
+            return GammaUnits(start / average, rates, lower, upper), cap * average * copies
         shape = np.maximum(start / average, 1 - start / average)
         rate, caps = even_caps(shape, cap)
         scale = start / shape
         return GammaUnits(shape, rate / scale, lower, upper), caps * scale
+
+
+def _heads(problem: Problem) -> Floats:
+    """The number of people behind each unit's weight."""
+    return problem.matrix.tilt(np.eye(1, len(problem.low))[0])
 
 
 def _met(problem: Problem) -> bool:
@@ -137,7 +167,7 @@ def _on_face(
     """The mean with some units held, and with those held too that the targets turn out to force to a bound."""
     rest = Problem(matrix, targets, targets, softness, False, held).given(free, held)
     if not free.any():
-        return Mean(held, "fixed", 0.0, 0 * held) if _met(rest) else None
+        return Mean(held, "fixed", 0.0, held * held) if _met(rest) else None
     try:
         mean = conditional_mean(
             rest.matrix, rest.low, units if free.all() else units.take(free), softness=softness
@@ -153,4 +183,5 @@ def _on_face(
         held = np.where(free, np.where(at_upper, units.upper, units.lower), held)
         return _on_face(matrix, targets, softness, units, free & ~(at_upper | at_lower), held)
     assert mean.slopes is not None
-    return Mean(embed(mean.value, free, held), mean.route, mean.error, embed(mean.slopes, free))
+    # A unit that the targets hold still moves with them.
+    return Mean(embed(mean.value, free, held), mean.route, mean.error, embed(mean.slopes, free, held * held))

@@ -62,7 +62,11 @@ def calibrate(state: State, targets: Targets, given: dict[str, Any]) -> Calibrat
         penalty=penalty,
         households=None if household is None else frame.crossed(names(household), counted).codes,
     )
-    result = _solve(state, operation, rows)
+    if method == "dirichlet" and given["variant"] is None and operation.burdened_by_certainty(state.current):
+        operation = replace(operation, certain=operation.settled)
+        result = replace(_solve(state, operation, rows), released=True)
+    else:
+        result = _solve(state, operation, rows)
     notes = _notes(result)
     if (negative := result.weights < 0).any():
         notes.append(
@@ -166,7 +170,7 @@ def _operation(
         *origin.certain,
         surveyed,
         np.isnan(low),
-        np.array([row.kind in ("total", "estimate", "range") for row in rows]),
+        np.array([row.kind in ("total", "estimate", "range", "shape") for row in rows]),
     )
 
 
@@ -185,6 +189,6 @@ def _notes(result: Calibrated) -> list[str]:
         )
     if result.released:
         notes.append(
-            "Certainty units in strata with nonresponse were calibrated too, because the targets needed it."
+            "Certainty units in strata with nonresponse were calibrated too: the others could not make up for them."
         )
     return notes

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing, unknown
-from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross
+from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross, per
 
 
 @dataclass(frozen=True)
@@ -215,32 +215,29 @@ class _Polars(Frame):
     def _read_labels(self, name: str) -> Labels:
         import polars as pl
 
+        # Most methods of a Series run a query, which costs more than a small job does. These do not.
         column = self.df.get_column(name)
-        if column.dtype.is_float() or (column.dtype in _plain_types() and not column.has_nulls()):
+        dtype, gaps = column.dtype, column.has_nulls()
+        if dtype.is_float() or (not gaps and dtype.base_type() in _plain_types()):
             return _label_numbers(column.to_numpy())
-        if column.dtype.is_nested() or column.dtype == pl.Object:
-            raise SteelyardError(
-                f"The column {name!r} has the type {column.dtype}, which cannot hold levels."
-            )
-        if column.dtype == pl.Null:
-            column = column.cast(pl.String)
-        if column.dtype == pl.String:
+        if dtype.is_nested() or dtype.is_object():
+            raise SteelyardError(f"The column {name!r} has the type {dtype}, which cannot hold levels.")
+        if isinstance(dtype, pl.String | pl.Null):
             column = column.cast(pl.Categorical(pl.Categories.random()))
-        if column.dtype == pl.Enum:
-            levels = column.dtype.categories.to_list()
-            return occurring(
-                column.to_physical().cast(pl.Int64).fill_null(len(levels)).to_numpy(), [*levels, None]
-            )
-        distinct = column.unique().sort(nulls_last=True)
-        if column.dtype != pl.Categorical:
+        elif not isinstance(dtype, pl.Enum | pl.Categorical):
+            distinct = column.unique().sort(nulls_last=True)
             codes = (column.rank("dense").cast(pl.Int64) - 1).fill_null(len(distinct) - 1).to_numpy()
             return Labels(codes, distinct.to_list())
-        keys = distinct.to_physical().drop_nulls().to_numpy()
-        position = np.full(int(keys.max(initial=0)) + 2, len(keys), dtype=np.intp)
-        position[keys] = np.arange(len(keys))
-        return Labels(
-            position.take(column.to_physical().fill_null(len(position) - 1).to_numpy()), distinct.to_list()
-        )
+        keys = column.to_physical()
+        if isinstance(dtype, pl.Enum):
+            levels = dtype.categories.to_list()
+            return occurring(
+                (keys.cast(int).fill_null(len(levels)) if gaps else keys).to_numpy(), [*levels, None]
+            )
+        codes = _label_numbers((keys.cast(int).fill_null(-1) if gaps else keys).to_numpy()).codes
+        levels = column[per(codes, np.arange(len(codes)))].to_list()
+        order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps
+        return Labels(np.argsort(order).take(codes), [levels[index] for index in order])
 
     def with_columns(self, columns: Mapping[str, Any]) -> Any:
         import polars as pl

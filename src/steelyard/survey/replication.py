@@ -203,13 +203,13 @@ class Replicator:
             estimands,
         )
 
-    def _run(self, task: Any, scales: Floats) -> tuple[list[Floats], Floats]:
+    def _run(self, task: Any, blocks: int) -> tuple[list[Floats], Floats]:
         """Each replicate's result, and the factor by which its deviation is scaled back up."""
         place = {"workers": self.plan.workers, "executor": self.plan.executor} if self.plan else {}
-        results = parallel.run(task, len(scales), **place)
+        results = [outcome for block in parallel.run(task, blocks, **place) for outcome in block]
         if failed := sum(values is None for values, _ in results):
             raise NoReplicates(
-                f"No standard error: {failed:,} of {len(scales):,} replicates cannot meet the targets, even when moved "
+                f"No standard error: {failed:,} of {len(results):,} replicates miss the targets, even when moved "
                 f"{HALVINGS} times halfway to the sample. The targets are on the edge of what the bounds allow."
             )
         return [values for values, _ in results], 2.0 ** np.array([halvings for _, halvings in results])
@@ -223,7 +223,7 @@ class Replicator:
         replay = self._replay(estimands)
         scales, variance, note = replay.scheme.scales, np.zeros(len(replay.centre)), None
         if len(scales):
-            values, stretch = self._run(replay.estimates, scales)
+            values, stretch = self._run(replay.estimates, len(replay.blocks))
             deviations = (np.array(values) - replay.centre) * stretch[:, None]
             if self._centre(stretch) == "replicates":
                 deviations -= deviations[scales > 0].mean(axis=0)
@@ -252,7 +252,7 @@ class Replicator:
             )
         if not len(scales):
             raise SteelyardError("This design has no sampling variance, so it has no replicates.")
-        columns, stretch = self._run(replay.weights, scales)
+        columns, stretch = self._run(replay.weights, len(replay.blocks))
         titled = {f"rep_{number}": column for number, column in enumerate(columns, 1)}
         df = self._source.df if self.plan is None else max(self.state.origin.design.df, 1)
         return ReplicateWeights(

@@ -144,7 +144,9 @@ class State:
             steps.append(operation.sensitivity(weights, after))
             weights = after
         for step in self.calibrations:
-            steps.append(step.operation.sensitivity(weights, step.result))
+            steps.append(
+                step.operation.sensitivity(weights, step.result, clustered=bool(self.origin.columns.cluster))
+            )
             weights = step.weights
         return Linearization(self.origin.design, start, steps, self.unseen)
 
