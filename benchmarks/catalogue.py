@@ -233,7 +233,7 @@ FEATURES = {
     ),
     "classes_text": nonresponse(by=["sex", "domain"], min_respondents=3),
     "classes_cut": nonresponse(by="x", classes=5, split="equal"),
-    "propensity": nonresponse(propensity=["x", "age", "region"]),
+    "propensity": nonresponse(propensity=["age", "region"]),
     "propensity_classes": nonresponse(propensity=["x", "age", "region"], classes=5),
     **{method: calibration(method=method) for method in ("dirichlet", "linear", "raking")},
     "dirichlet_paper": calibration(variant="paper"),

@@ -41,6 +41,16 @@ def _sparse(entries: Any, shape: tuple[int, int] | None = None) -> Any:
     return csc_array(entries, shape=shape)
 
 
+def _scaled(table: Any, weights: Floats) -> Any:
+    """The table with each column multiplied by its weight."""
+    if isinstance(table, np.ndarray):
+        return table * weights
+    table = table.tocsc()
+    return _sparse(
+        (table.data * weights.repeat(np.diff(table.indptr)), table.indices, table.indptr), table.shape
+    )
+
+
 def full(matrix: Any) -> Floats:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
@@ -97,41 +107,45 @@ class ConstraintMatrix:
 
     def magnitude(self, weights: Floats) -> Floats:
         """|A| |w|: the scale against which a miss in A w is judged."""
-        return ConstraintMatrix(np.abs(self.dense), abs(self.table), self.cell).dot(np.abs(weights))
+        weights = np.abs(weights)
+        dense = sum(np.abs(self.dense[:, part]) @ weights[part] for part in chunks(len(weights)))
+        return np.append(abs(self.table) @ self.by_cell(weights) if self.split else [], dense)
 
     def tilt(self, multipliers: Floats) -> Floats:
         """A' l, for one vector of multipliers or a column each of several."""
         if not self.split:
             return self.dense.T @ multipliers
         out = self.by_unit(self.table.T @ multipliers[: self.split])
-        if len(self.dense):
-            out += self.dense.T @ multipliers[self.split :]
+        for part in chunks(len(out) if len(self.dense) else 0):
+            out[part] += self.dense[:, part].T @ multipliers[self.split :]
         return out
 
     def gram(self, weights: Floats) -> Floats:
         """A diag(v) A'."""
-        scaled, split = self.dense * weights, self.split
-        if not split:
-            return scaled @ self.dense.T
-        out = np.empty((self.shape[0],) * 2)
-        out[:split, :split] = full((self.table * self.by_cell(weights)) @ self.table.T)
-        for row, values in enumerate(scaled, split):
-            out[row, :split] = out[:split, row] = self.table @ self.by_cell(values)
-        out[split:, split:] = scaled @ self.dense.T
+        out, split = np.zeros((self.shape[0],) * 2), self.split
+        for part in chunks(len(weights)):
+            out[split:, split:] += (self.dense[:, part] * weights[part]) @ self.dense[:, part].T
+        if split:
+            out[:split, :split] = full(_scaled(self.table, self.by_cell(weights)) @ self.table.T)
+            scratch = np.empty(len(weights))
+            for row, values in enumerate(self.dense, split):
+                by_cell = self.by_cell(np.multiply(values, weights, out=scratch))
+                out[row, :split] = out[:split, row] = self.table @ by_cell
         return out
 
     def norms(self, basis: Floats) -> Floats:
         """The squared length of basis' a_i for each unit: with a whitening basis, a_i' H^-1 a_i."""
         top, bottom = basis[: self.split], basis[self.split :]
-        out = np.einsum("ji,ji->i", (bottom @ bottom.T) @ self.dense, self.dense)
+        out, square = np.empty(self.shape[1]), bottom @ bottom.T
         if self.split:
-            own = np.empty(self.table.shape[1])
+            own, mixed = np.empty(self.table.shape[1]), 2 * (self.table.T @ (top @ bottom.T)).T
             for part in chunks(len(own), max(1, SMALL_TABLE // max(1, basis.shape[1]))):
                 image = self.table[:, part].T @ top
                 own[part] = np.einsum("ij,ij->i", image, image)
-            out += self.by_unit(own)
-            for values, mixed in zip(self.dense, bottom @ top.T):
-                out += 2 * values * self.by_unit(self.table.T @ mixed)
+        for part in chunks(len(out)):
+            cells, values = part if self.cell is None else self.cell[part], self.dense[:, part]
+            left = square @ values + mixed[:, cells] if self.split else square @ values
+            out[part] = np.einsum("ji,ji->i", left, values) + (own[cells] if self.split else 0)
         return np.maximum(out, 0, out=out)
 
     def take(self, units: Ints | Mask) -> "ConstraintMatrix":
@@ -167,7 +181,7 @@ class ConstraintMatrix:
         if other.split:
             cell = np.arange(len(weights)) if other.cell is None else other.cell
             if self.cell is None and other.cell is None:
-                own, right = self, (other.table * weights).T
+                own, right = self, _scaled(other.table, weights).T
             else:
                 own, right = self.grouped(cell, other.table.shape[1], weights), other.table.T
             top = [full(own.table @ right)] if own.split else []

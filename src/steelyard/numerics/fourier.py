@@ -63,7 +63,7 @@ def fourier_mean(
         value, error, edges = result
         if error < best[1]:
             best = value, error
-        if error <= tolerance or radius.max() > 1e5:
+        if error <= tolerance or radius.max() > 1e5 or not edges.max() > 0:
             break
         radius = radius * np.where(edges > 1e-2 * edges.max(), 1.5 if error < 30 * tolerance else 2.0, 1.0)
     # Short of convergence, the gap between two cut-offs understates what lies beyond both.

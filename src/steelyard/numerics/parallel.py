@@ -20,9 +20,8 @@ from steelyard.errors import SteelyardError
 
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]
-Pool = tuple[
-    Callable, Callable, int
-]  # submits a block of tasks; waits for blocks; a fitting number of blocks
+Pool = tuple[Callable, Callable, int]
+"""A way to submit a block of tasks, a way to wait for blocks, and a fitting number of blocks."""
 
 _WORTH_A_POOL = 4.0  # seconds of serial work, against about one to start the processes
 _TRIAL = 0.25  # seconds for which tasks run here first, to time them
@@ -119,6 +118,10 @@ def _pool(task: Callable[[int], Any], executor: Any, cores: int) -> AbstractCont
 def _local(name: str, payload: bytes, cores: int) -> Iterator[Pool]:
     from loky import ProcessPoolExecutor
 
+    if os.name == "posix":
+        from multiprocessing.resource_tracker import ensure_running
+
+        ensure_running()  # now, because starting it later would let Ctrl-C through to a new worker
     pool = ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(name, payload))
 
     def submit(block: list[int]) -> Any:

@@ -57,9 +57,15 @@ class Robust:
                 continue
             else:
                 own = step.fit * step.matrix.norms(step.basis)
-                if cluster is not None:
-                    whole = step.matrix.grouped(cluster, clusters, step.fit).norms(step.basis)
-                    own = np.maximum(own, divide(whole, sums(cluster, step.fit, clusters)).take(cluster))
+                # A cluster's leverage is at most the sum of its rows', and in a large sample far less.
+                if (
+                    cluster is not None
+                    and (rows := (sums(cluster, own, clusters) > 0.03).take(cluster)).any()
+                ):
+                    groups, fit = compact(cluster[rows], clusters)[1], step.fit[rows]
+                    totals = sums(groups, fit, 0)
+                    whole = step.matrix.take(rows).grouped(groups, len(totals), fit).norms(step.basis)
+                    own[rows] = np.maximum(own[rows], divide(whole, totals).take(groups))
             kept *= 1 - np.minimum(own, 1)
         return 1 - kept
 

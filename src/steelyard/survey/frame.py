@@ -230,10 +230,8 @@ class _Polars(Frame):
             return Labels(codes, distinct.to_list())
         keys = column.to_physical()
         if isinstance(dtype, pl.Enum):
-            levels = dtype.categories.to_list()
-            return occurring(
-                (keys.cast(int).fill_null(len(levels)) if gaps else keys).to_numpy(), [*levels, None]
-            )
+            levels = dtype.categories.to_list() + [None] * gaps
+            return occurring((keys.cast(int).fill_null(len(levels) - 1) if gaps else keys).to_numpy(), levels)
         codes = _label_numbers((keys.cast(int).fill_null(-1) if gaps else keys).to_numpy()).codes
         levels = column[per(codes, np.arange(len(codes)))].to_list()
         order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps
@@ -274,9 +272,9 @@ class _Pandas(Frame):
             except TypeError:
                 raise SteelyardError(f"The column {name!r} mixes values that cannot be levels.") from None
             levels = distinct.tolist()
-        return occurring(
-            np.where(codes < 0, len(levels), codes) if codes.min() < 0 else codes, [*levels, None]
-        )
+        if codes.min() < 0:
+            codes, levels = np.where(codes < 0, len(levels), codes.astype(np.intp)), [*levels, None]
+        return occurring(codes, levels)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Any:
         import pandas as pd
