@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -52,8 +54,7 @@ def test_reachable_targets_are_met_in_any_order_and_units(seed, method, scale, b
         return fit.weights
 
     order = rng.permutation(n)
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(sy.SteelyardWarning)
+    with warnings.catch_warnings(action="ignore", category=sy.SteelyardWarning):
         plain = weights(np.arange(n), 1)
         assert_allclose(weights(order, scale), plain[order], rtol=1e-5, atol=1e-9)
     low, high = options.get("bounds", (-np.inf if method == "linear" else 0, np.inf))
@@ -89,14 +90,14 @@ def test_a_household_shares_one_weight(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_trimming_keeps_the_totals_and_the_earlier_bounds(method):
     df = survey()
-    fit = sy.Sample(df, weight="d").calibrate(near_targets(df), method=method, bounds=(0.8, 1.35))
+    fit = sy.Sample(df, weight="d").calibrate(near_targets(df), method=method, bounds=(0.6, 1.35))
     assert_allclose(fit.trim(upper=1e6).weights, fit.weights, rtol=1e-11)
-    low, high = np.quantile(fit.weights, [0.03, 0.97])
+    low, high = 1.1 * fit.weights.min(), np.quantile(fit.weights, 0.97)
     trimmed = fit.trim(lower=low, upper=high)
     assert_met(trimmed)
     assert trimmed.weights.min() >= low and trimmed.weights.max() <= high
-    ratio = (trimmed.weights / df["d"].to_numpy())[(fit.weights > low) & (fit.weights < high)]
-    assert ratio.min() >= 0.8 - 1e-12 and ratio.max() <= 1.35 + 1e-12
+    ratio = trimmed.weights / df["d"].to_numpy()
+    assert ratio.min() >= 0.6 - 1e-12 and ratio.max() <= 1.35 + 1e-12
     assert trimmed.total("x", variance="linearization").se == 0
     with pytest.raises(SteelyardError, match="infeasible"):
         fit.trim(upper=fit.weights.mean() * 0.99)
@@ -188,3 +189,40 @@ class TestConflicts:
             sy.Sample(df, respondent="r").calibrate(sy.Targets(size=30, totals={"x": 60}))
         with pytest.raises(SteelyardError, match="too few respondents"):
             sy.Sample(df, respondent="none")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_nearly_collinear_targets_with_one_solution(method):
+    x, w = np.array([2000.331789, 2000.561962]), np.array([16.37984942, 16.28068642])
+    sample, targets = (
+        sy.Sample(pl.DataFrame({"x": x, "d": 16.36}), weight="d"),
+        sy.Targets(size=w.sum(), totals={"x": x @ w}),
+    )
+    assert_allclose(sample.calibrate(targets, method=method, weight_bounds=(14, 18)).weights, w, rtol=1e-6)
+
+
+def test_soft_targets_may_outnumber_the_units():
+    targets = sy.Targets(size=20, totals={"x": 31, "z": 50}, standard_errors={"x": 2, "z": 2})
+    weights = (
+        sy.Sample(pl.DataFrame({"x": [1, 2], "z": [4, 1], "d": 10}), weight="d").calibrate(targets).weights
+    )
+    assert weights.sum() == pytest.approx(20) and 9 < weights[0] < 10
+
+
+def test_trimming_breaks_no_earlier_bound_and_holds_certainty_units():
+    sample = sy.Sample(
+        pl.DataFrame({"d": [1.0, 10, 10, 40], "top": [1, 0, 0, 0]}), weight="d", certainty="top"
+    )
+    assert_allclose(sample.trim(upper=30).weights, [1, 15, 15, 30])
+    with pytest.raises(SteelyardError, match=r"earlier steps.*at most 36"):
+        sample.calibrate(sy.Targets(size=61), bounds=(0.9, 2), method="raking").trim(upper=30)
+
+
+def test_a_range_leaves_its_doubt_in_the_replicates():
+    df = survey().with_columns(d=10.0)
+    total = 10 * df["x"].sum()
+    fit = sy.Sample(df, weight="d").calibrate(
+        sy.Targets(size=2400, ranges={"x": (0.99 * total, 1.01 * total)})
+    )
+    for variance in ("linearization", sy.Replication("bootstrap", count=40)):
+        assert fit.total("x", variance=variance).se == pytest.approx(0.01 * total / 3**0.5, rel=0.1)

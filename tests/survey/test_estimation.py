@@ -127,3 +127,19 @@ def test_pandas_types_give_the_same_results(df):
 def test_bad_input_is_named(df, call, message):
     with pytest.raises(sy.SteelyardError, match=message):
         call(df)
+
+
+def test_a_calibrated_quantile_lies_between_two_respondents(df):
+    fit = sy.Sample(df, weight="d").calibrate(sy.Targets(size=2000, quantiles={"z": {0.5: 5.1}}))
+    median = fit.quantile("z", 0.5)
+    assert median.lower <= 5.1 < median.upper == df.filter(pl.col("z") > 5.1)["z"].min()
+
+
+def test_a_quantile_beyond_the_respondents_has_no_interval(df):
+    inside, beyond = sy.Sample(df[:50]).quantile("y", [0.9, 0.99]).rows()
+    assert inside["lower"] < inside["upper"] and np.isnan(beyond["upper"]) and "too few" in beyond["note"]
+
+
+def test_a_domain_of_huge_values_does_not_drown_the_next():
+    df = pl.DataFrame({"g": list("aabbb"), "y": [1e15, 3e15, 0.1, 0.2, 0.4]})
+    assert_allclose(sy.Sample(df).gini("y", by="g").estimate, [0.25, 2 / 7])

@@ -51,3 +51,12 @@ def test_failures_are_counted_and_workers_change_nothing():
     )
     assert 0 < one["failed"][0] < 16 and "infeasible" in one["note"][0]
     assert one.to_polars().equals(two.to_polars())
+
+
+def test_a_domain_that_a_sample_lacks_counts_as_zero():
+    population = POPULATION.with_columns(
+        kind=pl.when(pl.col("village") < 10).then(pl.lit("rare")).otherwise(pl.lit("usual"))
+    )
+    estimates = [lambda fit: fit.total("x", by="kind"), lambda fit: fit.proportion("kind")]
+    table = sy.simulate(population, sy.Plan(30), {"HT": lambda sample: sample}, estimates, samples=300)
+    assert not table["failed"].any() and (np.abs(table["bias"]) < 4 * table["bias_se"]).all()

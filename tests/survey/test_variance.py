@@ -166,7 +166,9 @@ def test_the_posterior_of_a_quantile_matches_its_draws():
     df = survey(120)
     fit, y, inside = fitted(df, "classes"), df["y"].to_numpy(), (df["k"] == 2).to_numpy()
     table = fit.quantile("y", 0.7, by="k", variance="posterior")
-    draws = fit.posterior(lambda w: np.quantile(y, 0.7, weights=w * inside, method="inverted_cdf"), draws=8000)
+    draws = fit.posterior(
+        lambda w: np.quantile(y, 0.7, weights=w * inside, method="inverted_cdf"), draws=8000
+    )
     squares, error = (draws - draws.mean()) ** 2, 4 * (0.025 * 0.975 / 8000) ** 0.5
     assert abs(squares.mean() - table.se[1] ** 2) < 4 * squares.std() / 8000**0.5
     for limit, share in ((table.lower[1], 0.025), (table.upper[1], 0.975)):

@@ -36,7 +36,9 @@ class Calibration:
     design: Floats
     certain: Mask
     settled: Mask
-    surveyed: Mask  # the soft rows whose targets have a sampling error of their own
+    uncertainty: (
+        Floats  # the variance of each target about the true total, as replicates and errors must show it
+    )
     estimated: Mask
     numeric: Mask  # the rows that are totals of numeric columns
     ratio_bounds: Pair = FREE
@@ -59,13 +61,11 @@ class Calibration:
             out.append(bound)
         if self.limits is None:
             return out[0], out[1]
-        # The new bounds come first, and the earlier ones hold as far as they allow.
         lower, upper = (FREE[side] if bound is None else bound for side, bound in enumerate(out))
         with np.errstate(invalid="ignore"):
-            floor, ceiling = (draw.responding(draw.scaled(limit)) for limit in self.limits)
-        return np.clip(np.fmin(floor, weights), lower, upper), np.clip(
-            np.fmax(ceiling, weights), lower, upper
-        )
+            floor, ceiling = map(draw.scaled, self.limits)
+        # In a replicate the earlier bounds were others, which the incoming weights met.
+        return np.maximum(np.fmin(floor, weights), lower), np.minimum(np.fmax(ceiling, weights), upper)
 
     def burdened_by_certainty(self, weights: Floats) -> bool:
         """Whether holding the certainty units would leave the others more to make up than their sampling error.
@@ -94,8 +94,8 @@ class Calibration:
         if self.estimated.any():
             totals = self.matrix.dot(draw.scaled(self.design))
             low, high = np.where(self.estimated, totals, low), np.where(self.estimated, totals, high)
-        if draw.jitter and self.surveyed.any():
-            noise = draw.noise(self.variance * self.surveyed)
+        if draw.jitter and self.uncertainty.any():
+            noise = draw.noise(self.uncertainty)
             low, high = low + noise, high + noise
         return Problem(
             self.matrix, low, high, self.variance, self.sized, weights, *self.bounds(weights, draw)
@@ -133,7 +133,9 @@ class Calibration:
             certain, settled = (sums(groups, mask, 0) == members for mask in (certain, settled))
 
         if isinstance(self.method, Dirichlet):
-            result = self.method.calibrate(problem, copies, certain, settled)
+            # Replicates are many, and their spread needs fewer digits.
+            method = self.method if draw is SAMPLE else replace(self.method, effort=0.02)
+            result = method.calibrate(problem, copies, certain, settled)
         else:
             result = distances.calibrate(problem, self.method, penalty)
 
@@ -144,8 +146,16 @@ class Calibration:
         cap = None if result.cap is None else by_row(result.cap)
         return replace(result, weights=by_row(result.weights), slopes=slopes, cap=cap)
 
+    def with_range_errors(self, result: Calibrated) -> "Calibration":
+        """With the doubt that each range leaves: its slack's variance, as far as the range narrows the sample's."""
+        if not (ranged := self.low < self.high).any():
+            return self
+        gram = self.matrix.gram(result.slopes)
+        own = gram.diagonal() - divide(gram[0] ** 2, gram[0, 0])
+        return replace(self, uncertainty=np.where(ranged, np.minimum(result.softness, own), self.uncertainty))
+
     def apply(self, weights: Floats, draw: Draw) -> Floats:
-        if (weights < 0).any() and not self.trims:
+        if (weights.min() < 0 and not self.trims) or not weights @ self.counted > 0:
             raise newton.NoSolution
         try:
             return self.solve(weights, draw).weights
@@ -173,8 +183,8 @@ class Calibration:
         if self.estimated.any():
             only = self.estimated[self.matrix.split :, None] * self.matrix.dense
             direct = ConstraintMatrix(only, 0 * self.matrix.table, self.matrix.cell), self.design
-        outside = (self.surveyed | (self.low < self.high)) * result.uncertainty
-        uncertainty = outside if outside.any() else None
+        ranged = self.low < self.high
+        uncertainty = np.where(ranged, result.softness, self.uncertainty)
         return Sensitivity(
             matrix,
             gain,
@@ -183,7 +193,7 @@ class Calibration:
             shift,
             softness=result.softness,
             direct=direct,
-            uncertainty=uncertainty,
+            uncertainty=uncertainty if uncertainty.any() else None,
             numeric=self.numeric,
             own=None if clustered else self.matrix,
         )

@@ -30,7 +30,7 @@ def calibrate(problem: Problem, distance: str, penalty: Floats | None = None) ->
         pooled = matrix.by_cell(start)
         weights = matrix.by_unit(divide(calibrate(_of_cells(problem, pooled), distance).weights, pooled))
         weights *= start
-        return Calibrated(weights, slopes, softness, problem.variance)
+        return Calibrated(weights, slopes, softness)
 
     bounds = problem.bounds(LEAST[distance]) if problem.bounded else None
     first = np.zeros(len(problem.low))
@@ -45,7 +45,7 @@ def calibrate(problem: Problem, distance: str, penalty: Floats | None = None) ->
         ).weights
     except newton.NoSolution:
         raise Unreachable(problem, *problem.bounds(LEAST[distance])) from None
-    return Calibrated(weights, slopes, softness, problem.variance)
+    return Calibrated(weights, slopes, softness)
 
 
 def rake_together(problem: Problem, starts: Sequence[Floats]) -> list[Floats | None]:

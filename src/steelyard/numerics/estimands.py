@@ -171,15 +171,19 @@ class Gini(Estimand):
     def _parts(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """For each sorted row, sum_j w_j |y_i - y_j|; and for each domain, N and Y."""
         ranking = self.ranking
-        own = weights.take(ranking.order)
-        signed, totals = [], []
-        for values in (own, own * ranking.y):
+        own, y = weights.take(ranking.order), ranking.y
+        # The sums run across domains, so each domain's values go from 0 to 1 and none drowns the next.
+        least, most = (
+            ranking.by_row(y.take(end, mode="clip")) if len(y) else y
+            for end in (ranking.starts, ranking.ends - 1)
+        )
+        unit, signed = divide(y - least, most - least), []
+        for values in (own, own * unit):
             running = ranking.running(values)
-            totals.append(running[ranking.ends] - running[ranking.starts])
             signed.append(2 * running[1:] - ranking.by_row(running[ranking.starts] + running[ranking.ends]))
         spread = np.zeros(len(weights))
-        spread[ranking.order] = ranking.y * signed[0] - signed[1]
-        return spread, totals[0], totals[1]
+        spread[ranking.order] = (unit * signed[0] - signed[1]) * (most - least)
+        return spread, self.scope.dot(weights, self.scope.ones), self.scope.dot(weights, self.y)
 
     def value(self, weights: Floats) -> Floats:
         spread, size, total = self._parts(weights)

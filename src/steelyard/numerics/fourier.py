@@ -53,8 +53,9 @@ def fourier_mean(
     variance, rank = cumulants[1], len(targets)
     # F decays slowest at right angles to the most influential units, so give each of them an axis.
     leverage = variance * np.einsum("ji,ji->i", columns, columns)
-    leaders = np.argpartition(-leverage, rank - 1)[:rank]
-    turn = np.linalg.qr(columns[:, leaders[np.argsort(-leverage[leaders])]])[0].T
+    count = min(rank, len(leverage))
+    leaders = np.argpartition(-leverage, count - 1)[:count]
+    turn = np.linalg.qr(columns[:, leaders[np.argsort(-leverage[leaders])]], mode="complete")[0].T
     problem = _Problem(turn @ columns, turn @ targets, turn @ blur @ turn.T, units, cumulants)
 
     best: tuple[Floats, float] = cumulants[0], np.inf

@@ -65,11 +65,6 @@ def conditional_mean(
     basis = whitening(gram + np.diag(soft))
     directions = basis if hard.all() else whitening(gram * (hard & hard[:, None]))
 
-    if basis.shape[1] <= FEW and (narrowed := _narrowed(matrix, soft, basis, units, saddle)) is not None:
-        return replace(
-            conditional_mean(matrix, targets, narrowed, softness=soft, effort=effort), slopes=saddle.slopes
-        )
-
     def settled(value: Floats) -> Floats | None:
         """The value with its last small miss of the hard targets removed, if that is inside the bounds."""
         size = matrix.magnitude(value)
@@ -82,6 +77,12 @@ def conditional_mean(
         return value if met and (value > units.lower).all() and (value < units.upper).all() else None
 
     rank, best = basis.shape[1], None
+    if rank == len(saddle.weights) and hard.all() and (point := settled(saddle.weights)) is not None:
+        return Mean(point, "closed form", 0.0, saddle.slopes)
+    if rank <= FEW and (narrowed := _narrowed(matrix, targets, soft, basis, units, saddle)) is not None:
+        return replace(
+            conditional_mean(matrix, targets, narrowed, softness=soft, effort=effort), slopes=saddle.slopes
+        )
     with np.errstate(all="ignore"):
         cumulants = units.cumulants(ORDER if rank <= FEW else 3)
         if 0 < rank <= FEW:
@@ -106,7 +107,12 @@ def conditional_mean(
 
 
 def _narrowed(
-    matrix: ConstraintMatrix, softness: Floats, basis: Floats, units: GammaUnits, saddle: newton.Solution
+    matrix: ConstraintMatrix,
+    targets: Floats,
+    softness: Floats,
+    basis: Floats,
+    units: GammaUnits,
+    saddle: newton.Solution,
 ) -> GammaUnits | None:
     """The units with each dominant one, such as a slack, cut to where the others can take it. None if none is cut.
 
@@ -123,6 +129,7 @@ def _narrowed(
         _, variance, third = units.cumulants(3)
         jump = loadings * np.maximum(np.sqrt(variance), np.abs(third) / (2 * variance))
         reach = 7 * np.sqrt(loadings**2 @ variance + direction**2 @ softness) + 25 * jump.max()
+        reach += 2 * abs(direction @ (targets - matrix.dot(saddle.weights)))  # the saddlepoint is not exact
         low, high = (
             max(lower[unit], saddle.weights[unit] - reach),
             min(upper[unit], saddle.weights[unit] + reach),

@@ -92,13 +92,12 @@ class Calibrated:
     """The weights, and what their linearisation needs.
 
     A change in the targets moves the weights by diag(slopes) A' (A diag(slopes) A' + diag(softness))^-1 times
-    that change. `uncertainty` is the variance of each target about the population's true value.
+    that change.
     """
 
     weights: Floats
     slopes: Floats
     softness: Floats
-    uncertainty: Floats
     route: str | None = None
     error: float | None = None
     widened: float = 1.0  # the factor by which a default cap had to grow

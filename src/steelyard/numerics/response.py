@@ -85,7 +85,7 @@ class Propensity:
         asked, responded = weights * self.asked, weights * self.responded
         silent = (self.predictors.dot(asked) > 0) & (self.predictors.dot(responded) == 0)
         silent[self.predictors.split :] = False
-        unlikely = (asked > 0) & (chances < 1e-3 * responded.sum() / asked.sum())
+        unlikely = (asked > 0) & (chances * asked.sum() < 1e-3 * responded.sum())
         if unlikely @ asked > 0.01 * asked.sum():
             return unlikely
         return (unlikely & self.responded) | ((asked > 0) & (self.predictors.tilt(1.0 * silent) > 0))

@@ -22,7 +22,7 @@ from functools import cached_property
 import numpy as np
 
 from steelyard.numerics.arrays import Floats, Ints, compact, divide, per, sums
-from steelyard.numerics.estimands import Estimand, Mean, Proportion, Ratio, Scope, Total
+from steelyard.numerics.estimands import Difference, Estimand, Gini, Mean, Proportion, Ratio, Scope, Total
 from steelyard.numerics.intervals import Spread, student
 from steelyard.numerics.linearization import Linearization
 
@@ -74,6 +74,8 @@ class Robust:
     ) -> Spread:
         """`df` holds the design's degrees of freedom."""
         scope, weights = estimand.scope, self.linearization.weights
+        if isinstance(estimand, Difference) and not isinstance(estimand.estimand, Proportion):
+            return self._difference(estimand, influence, confidence)
         scores = self.linearization.scores(influence, scope.domain, scope.count)
         plain, layout = scores.variance, _Layout(self.linearization, scope)
         exposed = self._exposure * scores.own
@@ -94,7 +96,7 @@ class Robust:
             layout.satterthwaite(by_stratum, df),
             layout.effective_units(self._exposure * weights * scope.ones),
         )
-        tail, side = self._tail(estimand, influence, plain, layout)
+        tail, side = self._tail(estimand, value, influence, plain, layout)
         if isinstance(estimand, Proportion):  # its limits are binomial, which allows for its skewness
             return Spread.symmetric(variance + tail, df, confidence)
 
@@ -108,8 +110,27 @@ class Robust:
             below = np.maximum(below, -np.abs(value))
         return Spread(np.sqrt(variance + tail), df, below, above)
 
+    def _difference(self, estimand: Difference, influence: Floats, confidence: float) -> Spread:
+        """The plain variance of the difference, plus all that each domain's own limits add to theirs."""
+        inner, weights, pair = (
+            estimand.estimand,
+            self.linearization.weights,
+            np.argsort(estimand.signs)[[-1, 0]],
+        )
+        value = inner.value(weights)
+        own, scope = inner.influence(weights, value), inner.scope
+        each = self.spread(inner, value, own, self.linearization.design.support(scope)[1], confidence)
+        apart = self.linearization.scores(own, scope.domain, scope.count).variance[pair]
+        plain, variances = self.linearization.scores(influence, None, 1).variance, each.se[pair] ** 2
+        df = np.array([max(divide(variances.sum() ** 2, divide(variances**2, each.df[pair]).sum()), 1.0)])
+        # Each domain's limits, on the scale of a standard error.
+        below, above = (end[pair] / student(each.df[pair], confidence) for end in (each.below, each.above))
+        ends = np.array([[below[0], above[1]], [above[0], below[1]], np.sqrt(variances)])
+        low, high, se = np.sqrt(plain + (plain > 0) * np.maximum(ends**2 - apart, 0).sum(axis=1))[:, None]
+        return Spread(se, df, -student(df, confidence) * low, student(df, confidence) * high)
+
     def _tail(
-        self, estimand: Estimand, influence: Floats, plain: Floats, layout: "_Layout"
+        self, estimand: Estimand, value: Floats, influence: Floats, plain: Floats, layout: "_Layout"
     ) -> tuple[Floats, Floats]:
         """X, and +1 or -1 for the side of the estimate on which the long tail lies.
 
@@ -125,7 +146,10 @@ class Robust:
         def centred(values: Floats) -> Floats:
             return values - scope.by_row(divide(scope.dot(inside, values), size))
 
-        step, y = steps[-1], centred(estimand.y if isinstance(estimand, Ratio) else influence) * scope.ones
+        step, y = (
+            steps[-1],
+            centred(estimand.y if isinstance(estimand, Ratio | Gini) else influence) * scope.ones,
+        )
         line = step.matrix.tilt(step.solve(step.matrix.dot(step.fit * y)) * step.numeric)
         line -= line @ weights / weights.sum()
         pulls = self._exposure * weights * line
@@ -141,6 +165,10 @@ class Robust:
         if isinstance(estimand, Ratio):
             bottom = scope.dot(weights, estimand.x)
             removed, side = divide(removed, bottom**2), side * np.sign(bottom)
+        elif isinstance(
+            estimand, Gini
+        ):  # an unseen share of the total raises it by 1 - Gini times that share
+            removed *= divide(1 - np.nan_to_num(value), scope.dot(weights, estimand.y)) ** 2
         # A domain has fewer units than the whole, but also fewer of the unseen ones.
         seen = layout.by_domain(layout.seen)
         units = np.sqrt(np.maximum(seen * min(seen.sum(), layout.units), 1))

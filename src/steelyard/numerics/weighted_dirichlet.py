@@ -16,7 +16,6 @@ import numpy as np
 from steelyard.numerics import distances, newton
 from steelyard.numerics.arrays import Floats, Mask, divide
 from steelyard.numerics.caps import even_caps
-from steelyard.numerics.constraints import ConstraintMatrix
 from steelyard.numerics.feasibility import Reach
 from steelyard.numerics.gamma import GammaUnits
 from steelyard.numerics.mean import Mean, conditional_mean
@@ -33,6 +32,7 @@ class Dirichlet:
     cap: float | None
     paper: bool
     margins: Mask
+    effort: float = 0.3  # the share of its usual work that Fourier inversion may take
 
     def calibrate(self, problem: Problem, copies: Floats | None, certain: Mask, settled: Mask) -> Calibrated:
         """`copies` says how many sampled units each one stands for in a replicate.
@@ -60,7 +60,7 @@ class Dirichlet:
         if not free.any() or problem.low[0] <= 0:
             if free.any() or not _met(problem):
                 raise Unreachable(whole, lower, upper)
-            return Calibrated(kept, 0 * kept, whole.variance, whole.variance, "fixed", 0.0)
+            return Calibrated(kept, 0 * kept, whole.variance, "fixed", 0.0)
 
         try:
             start = self._start(problem)
@@ -68,16 +68,18 @@ class Dirichlet:
             raise Unreachable(whole, lower, upper) from None
         if self._only_scales(problem):
             weights = embed(start, free, kept)
-            return Calibrated(weights, weights * free, whole.variance, whole.variance, "closed form", 0.0)
+            return Calibrated(weights, weights * free, whole.variance, "closed form", 0.0)
 
         units, cap = self._units(problem, start, np.ones(len(start)) if copies is None else copies[free])
         widened = 1.0
-        mean = _mean(problem, replace(units, upper=np.minimum(units.upper, cap)))
+        mean = _mean(problem, replace(units, upper=np.minimum(units.upper, cap)), self.effort)
         if mean is None and widen and self.cap is None:
             least = Reach(problem).stretch(units.lower, units.upper, ceiling=cap)
             if least is not None:
                 widened = HEADROOM * max(least, 1.0)
-                mean = _mean(problem, replace(units, upper=np.minimum(units.upper, widened * cap)))
+                mean = _mean(
+                    problem, replace(units, upper=np.minimum(units.upper, widened * cap)), self.effort
+                )
         given = None if self.cap is None else embed(cap, free, np.full(len(free), np.inf))
         if mean is None:
             raise Unreachable(whole, lower, upper, given)
@@ -86,7 +88,7 @@ class Dirichlet:
         count, softness = len(problem.start), problem.variance.copy()
         softness[problem.low < problem.high] = mean.slopes[count:]
         weights, slopes = embed(mean.value[:count], free, kept), embed(mean.slopes[:count], free)
-        return Calibrated(weights, slopes, softness, softness, mean.route, mean.error, widened, cap=given)
+        return Calibrated(weights, slopes, softness, mean.route, mean.error, widened, cap=given)
 
     def _start(self, problem: Problem) -> Floats:
         """The weights from which alpha is taken, scaled to the population size."""
@@ -141,7 +143,7 @@ def _met(problem: Problem) -> bool:
     return bool((((problem.low <= 0) & (problem.high >= 0)) | (problem.variance > 0)).all())
 
 
-def _mean(problem: Problem, units: GammaUnits) -> Mean | None:
+def _mean(problem: Problem, units: GammaUnits, effort: float) -> Mean | None:
     """The mean of the units, followed by one flat slack for each range. None if the targets are out of reach."""
     if (units.lower > units.upper).any():
         return None
@@ -158,20 +160,18 @@ def _mean(problem: Problem, units: GammaUnits) -> Mean | None:
         targets[ranged] = low
         slacks = np.ones(len(low)), 0 * low, 0 * low, high - low
         units = GammaUnits(*map(np.append, (units.shape, units.rate, units.lower, units.upper), slacks))
-    return _on_face(matrix, targets, problem.variance, units, units.upper > units.lower, units.lower)
+    whole = Problem(matrix, targets, targets, problem.variance, False, units.lower)
+    return _on_face(whole, units, units.upper > units.lower, units.lower, effort)
 
 
-def _on_face(
-    matrix: ConstraintMatrix, targets: Floats, softness: Floats, units: GammaUnits, free: Mask, held: Floats
-) -> Mean | None:
+def _on_face(whole: Problem, units: GammaUnits, free: Mask, held: Floats, effort: float) -> Mean | None:
     """The mean with some units held, and with those held too that the targets turn out to force to a bound."""
-    rest = Problem(matrix, targets, targets, softness, False, held).given(free, held)
+    rest = whole.given(free, held)
     if not free.any():
         return Mean(held, "fixed", 0.0, held * held) if _met(rest) else None
     try:
-        mean = conditional_mean(
-            rest.matrix, rest.low, units if free.all() else units.take(free), softness=softness
-        )
+        moving = units if free.all() else units.take(free)
+        mean = conditional_mean(rest.matrix, rest.low, moving, softness=rest.variance, effort=effort)
     except newton.NoSolution as failure:
         if failure.closest is None:
             return None
@@ -181,7 +181,7 @@ def _on_face(
         if not (free & (at_upper | at_lower)).any():
             return None
         held = np.where(free, np.where(at_upper, units.upper, units.lower), held)
-        return _on_face(matrix, targets, softness, units, free & ~(at_upper | at_lower), held)
+        return _on_face(whole, units, free & ~(at_upper | at_lower), held, effort)
     assert mean.slopes is not None
     # A unit that the targets hold still moves with them.
     return Mean(embed(mean.value, free, held), mean.route, mean.error, embed(mean.slopes, free, held * held))

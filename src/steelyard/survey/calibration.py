@@ -74,6 +74,7 @@ def calibrate(state: State, targets: Targets, given: dict[str, Any]) -> Calibrat
             'give `bounds` or `weight_bounds`, or use the default method="dirichlet".'
         )
         warnings.warn(notes[-1], SteelyardWarning, stacklevel=3)
+    operation = operation.with_range_errors(result)
     recorded = given | {"targets": targets, "shape": shape}
     return CalibrationStep("calibration", recorded, tuple(notes), result.weights, operation, result, rows)
 
@@ -97,11 +98,14 @@ def trim(state: State, lower: float | None, upper: float | None) -> CalibrationS
             FREE[i] if end is None else end for i, end in enumerate(last.operation.bounds(before, SAMPLE))
         )
         ceiling = ceiling if last.result.cap is None else np.minimum(ceiling, last.result.cap)
-        fixed = last.result.slopes == 0
-        limits = np.where(fixed, last.weights, floor), np.where(fixed, last.weights, ceiling)
+        held = last.result.slopes == 0
     else:
-        counted, households, limits = state.origin.status.respondent, None, None
+        counted, households, (floor, ceiling) = state.origin.status.respondent, None, FREE
         matrix, rows = constraints(state.origin.frame, Targets(size=1), counted, [], state.current)
+        held = state.origin.certain[1]
+    # Certainty units keep their weights, unless those are themselves outside the bounds.
+    held = held & (state.current >= bounds[0]) & (state.current <= bounds[1])
+    limits = np.where(held, state.current, floor), np.where(held, state.current, ceiling)
     counted = counted & (state.current != 0)
     totals = matrix.dot(state.current * counted).tolist()
     rows = [replace(row, low=total, high=total, variance=0.0) for row, total in zip(rows, totals)]
@@ -124,7 +128,7 @@ def _refuse_unusable(targets: Targets, given: dict[str, Any], lower: float, uppe
             raise SteelyardError(
                 f'`{name}` belongs to method="{owner}", and method="{method}" cannot honour it.'
             )
-    if given["cap"] is not None and given["cap"] != np.inf:
+    if given["cap"] is not None and not np.array_equal(given["cap"], np.inf):
         options.between("cap", given["cap"], 1, np.inf)
     if method == "dirichlet" and targets.size is None:
         raise SteelyardError("The Dirichlet method needs the population size. Give the targets a `size`.")
@@ -156,7 +160,7 @@ def _operation(
     state: State, matrix: Any, rows: list[Row], counted: Mask, method: str | Dirichlet
 ) -> Calibration:
     low, high, variance = np.array([(row.low, row.high, row.variance) for row in rows]).T
-    surveyed = np.array([row.kind == "estimate" for row in rows])
+    uncertainty = variance * [row.kind == "estimate" for row in rows]
     origin, sized = state.origin, rows[0].kind == "size"
     return Calibration(
         matrix,
@@ -168,7 +172,7 @@ def _operation(
         method,
         origin.weights,
         *origin.certain,
-        surveyed,
+        uncertainty,
         np.isnan(low),
         np.array([row.kind in ("total", "estimate", "range", "shape") for row in rows]),
     )

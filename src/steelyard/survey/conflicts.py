@@ -1,13 +1,12 @@
 """Why targets cannot be reached, in the user's terms."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steelyard.errors import listing
-from steelyard.numerics.arrays import Floats, Ints
+from steelyard.numerics.arrays import Floats, Ints, compact
 from steelyard.numerics.calibration import Calibration
 from steelyard.numerics.distances import LEAST
 from steelyard.numerics.feasibility import Reach
@@ -33,18 +32,20 @@ def explain(failure: Unreachable, operation: Calibration, weights: Floats, rows:
         kind = "weights" if least < 0 else "positive weights"
         return f"{opening} No {kind} {_conflict(reach, box, conflict, rows)}{few} Correct or drop one of these targets."
 
-    asked = _asked(operation, failure)
+    asked = _asked(operation, failure, weights)
     # Whatever else held the weights: certainty units, or the bounds of an earlier step.
-    own = _within(box, asked.values())
+    own = _within(box, asked)
     box = (
         np.where(failure.lower > own[0], failure.lower, box[0]),
         np.where(failure.upper < own[1], failure.upper, box[1]),
     )
-    tight = _within(box, asked.values())
-    causes = list(asked)
+    tight = _within(box, asked)
+    causes = list(map(str, asked))
     if (box[0] > least).any() or np.isfinite(box[1]).any():
         causes.append(
-            "the earlier step's bounds" if operation.trims else "the certainty units held at their weights"
+            "the limits of the earlier steps"
+            if operation.trims
+            else "the certainty units held at their weights"
         )
     limits = " and ".join(causes)
 
@@ -60,32 +61,52 @@ def explain(failure: Unreachable, operation: Calibration, weights: Floats, rows:
     return f"{opening} {fault} {_remedy(reach, box, asked, operation, weights)}"
 
 
-def _asked(operation: Calibration, failure: Unreachable) -> dict[str, tuple[int, float, Floats]]:
-    """Each bound that the user gave, by its description: its side, its value and what that multiplies."""
-    start, out = failure.problem.start, {}
-    for noun, ends, unit in (
-        ("ratios", operation.ratio_bounds, start),
-        ("weights", operation.weight_bounds, np.ones(len(start))),
-    ):
-        for side, end in enumerate(ends):
-            if math.isfinite(end):
-                out[f"{noun} of at {('least', 'most')[side]} {show(end)}"] = side, end, unit
-    if failure.cap is not None and isinstance(operation.method, Dirichlet) and operation.method.cap != np.inf:
-        assert operation.method.cap is not None
-        out[f"a cap of {show(operation.method.cap)}"] = (
-            1,
-            operation.method.cap,
-            failure.cap / operation.method.cap,
-        )
-    return out
+@dataclass(frozen=True)
+class _Bound:
+    """A bound that the user gave: `end` times `unit`, below the weights (side 0) or above them (side 1)."""
+
+    option: str
+    side: int
+    end: float
+    unit: Floats
+
+    def __str__(self) -> str:
+        noun = "ratios" if self.option == "ratio_bounds" else "weights"
+        what = "a cap of" if self.option == "cap" else f"{noun} of at {('least', 'most')[self.side]}"
+        return f"{what} {show(self.end)}"
+
+    def set_in(self, operation: Calibration) -> Calibration:
+        if self.option == "cap":
+            assert isinstance(operation.method, Dirichlet)
+            return replace(operation, method=replace(operation.method, cap=self.end))
+        ends = list(getattr(operation, self.option))
+        ends[self.side] = self.end
+        return replace(operation, **{self.option: tuple(ends)})  # type: ignore[arg-type]
 
 
-def _within(box: Box, bounds: Iterable[tuple[int, float, Floats]]) -> Box:
+def _asked(operation: Calibration, failure: Unreachable, weights: Floats) -> list[_Bound]:
+    starts = [failure.problem.start] * 2
+    if operation.households is not None:  # a ratio binds on the member with the greatest or the least weight
+        groups = compact(operation.households[operation.counted], len(weights))[1]
+        starts = [start.copy() for start in starts]
+        for extreme, start in zip((np.maximum, np.minimum), starts):
+            extreme.at(start, groups, weights[operation.counted])
+    bounds = [
+        _Bound("ratio_bounds", side, end, starts[side]) for side, end in enumerate(operation.ratio_bounds)
+    ]
+    ones = np.ones(len(starts[0]))
+    bounds += [_Bound("weight_bounds", side, end, ones) for side, end in enumerate(operation.weight_bounds)]
+    cap = operation.method.cap if isinstance(operation.method, Dirichlet) else None
+    if failure.cap is not None and cap is not None and math.isfinite(cap):
+        bounds.append(_Bound("cap", 1, cap, failure.cap / cap))
+    return [bound for bound in bounds if math.isfinite(bound.end)]
+
+
+def _within(box: Box, bounds: list[_Bound]) -> Box:
     lower, upper = box
-    for side, end, unit in bounds:
-        lower, upper = (
-            (lower, np.minimum(upper, end * unit)) if side else (np.maximum(lower, end * unit), upper)
-        )
+    for bound in bounds:
+        limit = bound.end * bound.unit
+        lower, upper = (lower, np.minimum(upper, limit)) if bound.side else (np.maximum(lower, limit), upper)
     return lower, upper
 
 
@@ -112,45 +133,54 @@ def _conflict(reach: Reach, box: Box, conflict: Ints, rows: list[Row]) -> str:
     return text
 
 
-def _remedy(
-    reach: Reach,
-    box: Box,
-    asked: dict[str, tuple[int, float, Floats]],
-    operation: Calibration,
-    weights: Floats,
-) -> str:
-    def widened(name: str, rest: list[str]) -> str | None:
-        side, end, unit = asked[name]
-        lower, upper = _within(box, [asked[other] for other in rest])
+def _remedy(reach: Reach, box: Box, asked: list[_Bound], operation: Calibration, weights: Floats) -> str:
+    def widened(bound: _Bound, operation: Calibration, rest: list[_Bound]) -> str | None:
+        lower, upper = _within(box, rest)
         if (lower > upper).any():
             return None
-        needed = (
-            reach.stretch(lower, upper, ceiling=unit) if side else reach.stretch(lower, upper, floor=unit)
-        )
-        if needed is not None and name.startswith("a cap"):
-            needed = _even_cap(needed, operation, weights)
-        return None if needed is None else name.removesuffix(show(end)) + show(_outward(needed, side))
+        needed = reach.stretch(lower, upper, **{("floor", "ceiling")[bound.side]: bound.unit})
+        found = None if needed is None else _tried(replace(bound, end=needed), operation, weights)
+        return None if found is None else str(found)
 
-    alone = [widened(name, [other for other in asked if other != name]) for name in asked]
+    alone = [widened(bound, operation, [other for other in asked if other is not bound]) for bound in asked]
     if any(alone):
         return f"The smallest widening that would do: {', or '.join(filter(None, alone))}."
-    for name in reversed(asked):
-        if len(asked) > 1 and (only := widened(name, [])):
-            return f"Widening one bound is not enough. With no other bound, {only} would do."
-    return "Correct or drop one of these targets."
+    for bound in reversed(asked if len(asked) > 1 else []):
+        opened = operation
+        for other in asked:
+            opened = replace(other, end=other.end * 1e4 if other.side else min(other.end, 0)).set_in(opened)
+        if only := widened(bound, opened, []):
+            return f"Widening one bound is not enough. With the others wide open, {only} would do."
+    return "Widen the bounds, or correct or drop one of these targets."
 
 
-def _even_cap(cap: float, operation: Calibration, weights: Floats) -> float:
-    """Even caps do not all grow in proportion to `cap`, so raise it until it works."""
-    assert isinstance(operation.method, Dirichlet)
-    for step in range(12):
-        cap = _outward(cap * (1 + 1e-3 * 2**step), 1)
+def _tried(bound: _Bound, operation: Calibration, weights: Floats) -> _Bound | None:
+    """The bound, widened further until the method really works with it.
+
+    A method may need room that a linear programme does not, and even caps do not grow in proportion to `cap`.
+    """
+
+    def at(room: float) -> _Bound:
+        return replace(
+            bound, end=_outward(bound.end + (2 * bound.side - 1) * room * abs(bound.end), bound.side)
+        )
+
+    def works(room: float) -> bool:
         try:
-            replace(operation, method=replace(operation.method, cap=cap)).solve(weights, SAMPLE)
+            at(room).set_in(operation).solve(weights, SAMPLE)
         except Unreachable:
-            continue
-        break
-    return cap
+            return False
+        return True
+
+    short = 0.0
+    for room in (0.0, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0):
+        if works(room):
+            while room - short > 0.01 * (1 + short):
+                middle = (short + room) / 2
+                short, room = (short, middle) if works(middle) else (middle, room)
+            return at(room)
+        short = room
+    return None
 
 
 def _outward(value: float, side: int) -> float:

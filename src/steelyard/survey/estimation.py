@@ -193,6 +193,8 @@ class Estimates(Table):
         columns["missing"] = np.concatenate([item.missing for item in items]).astype(int)
         columns["variance"] = [method] * len(columns["n"])
         columns["note"] = [note for result in results for note in result.notes]
+        for row in np.flatnonzero((columns["se"] == 0) & (columns["missing"] > 0)).tolist():
+            columns["note"][row] = columns["note"][row] or "It describes only the units that have a value."
         super().__init__(columns)
 
     def _column(self, name: str) -> Any:

@@ -46,7 +46,7 @@ def spelling(level: Any) -> Hashable:
         return tuple(map(spelling, level))
     if level is None:
         return ""
-    text = " ".join(str(level).split()).casefold()
+    text = " ".join(str(level).split()).casefold().removesuffix(" 00:00:00")
     try:
         return int(text) if text.isdigit() else number if math.isfinite(number := float(text)) else text
     except ValueError:
@@ -129,7 +129,7 @@ class Frame:
         labels = self.labels(name)
         parsed = [math.nan if level is None else spelling(level) for level in labels.levels]
         for index, value in enumerate(parsed):
-            if isinstance(value, str):
+            if not isinstance(value, int | float):
                 raise SteelyardError(
                     f"The column {name!r} must hold numbers, but has {labels.levels[index]!r} in "
                     f"{rows_of(labels.codes == index)}."
@@ -189,13 +189,15 @@ def _label_numbers(values: np.ndarray) -> Labels:
     """Labels of an array of booleans, integers or floats."""
     if values.dtype.kind == "b":
         return occurring(values, [False, True])
-    if values.dtype.kind == "f" and np.abs(values).max() < 2**53 and (values == np.rint(values)).all():
+    if values.dtype.kind == "f" and float(np.abs(values).max()) < 2**53 and (values == np.rint(values)).all():
         values = values.astype(np.int64)
     if values.dtype.kind in "iu" and (span := int(values.max()) - (least := int(values.min())) + 1) < 2**62:
         wide = values if values.dtype.itemsize == 8 else values.astype(np.intp)
         present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
         return Labels(codes, [least + offset for offset in present.tolist()])
     distinct, codes = np.unique(values, return_inverse=True)
+    if distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8:  # so that a short 0.1 is the level 0.1
+        distinct = distinct.astype(str).astype(float)
     whole = [None if math.isnan(v) else int(v) if float(v).is_integer() else v for v in distinct.tolist()]
     return Labels(codes, whole)
 
@@ -258,7 +260,7 @@ class _Pandas(Frame):
         return self.df[self._known(name)].dtype.kind in "biuf"
 
     def _read_numbers(self, name: str) -> Floats:
-        return self.df[name].to_numpy(dtype=float, na_value=np.nan)
+        return self.df[name].to_numpy(dtype=float, na_value=np.nan, copy=True)
 
     def _read_labels(self, name: str) -> Labels:
         column = self.df[name]

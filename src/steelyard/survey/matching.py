@@ -113,7 +113,7 @@ def _codes(frame: Frame, columns: Any, known: Mapping[Any, float], counted: Mask
     """Each row's position among the levels of the targets. Every level must be on both sides."""
     labels = (
         frame.complete(columns, counted)
-        if isinstance(columns, str)
+        if not isinstance(columns, tuple)
         else frame.crossed(names(columns), counted)
     )
     title, keys = repr(_joined(columns)), list(known)

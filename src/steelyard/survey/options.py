@@ -32,10 +32,14 @@ def between(name: str, value: Any, low: float, high: float, *, closed: bool = Fa
     return float(value)
 
 
+def is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list | np.ndarray) and len(value) == 2
+
+
 def pair(name: str, value: Any) -> tuple[float, float]:
     """Bounds (low, high), of which either or both may be None."""
     ends: Any = (None, None) if value is None else value
-    if np.shape(ends) != (2,) or not all(end is None or isinstance(end, Real) for end in ends):
+    if not is_pair(ends) or not all(end is None or isinstance(end, Real) for end in ends):
         raise SteelyardError(
             f"`{name}` is {value!r}. It must be a pair (low, high); None leaves a side open."
         )

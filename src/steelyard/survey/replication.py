@@ -152,7 +152,8 @@ class ReplicateWeights:
                 raise SteelyardError("Give the `method` that made the replicate weights, or their `scales`.")
             shrink = 1 if fay is None else (1 - options.between("fay", fay, 0, 1)) ** 2
             scales = (count - 1 if method == "jackknife" else 1) / count / shrink
-        given = np.asarray(scales, dtype=float)
+        given = np.asarray(scales)
+        given = given.astype(float) if given.dtype.kind in "iuf" else np.full((), np.nan)
         if (
             given.shape not in ((), (count,))
             or not (np.isfinite(given) & (given >= 0)).all()

@@ -64,7 +64,11 @@ class Sample:
         design = columns.build(frame)
         weights = columns.weights(frame, design, signed=replicates is not None)
         if replicates is not None:
-            _check_replicates(replicates, columns, weights)
+            _check_replicates(replicates, len(frame))
+            if columns.columns != [weight]:
+                raise SteelyardError(
+                    "Replicate weights go with `weight`, and take the place of strata, clusters and fpc."
+                )
         outcomes = Status.read(frame, respondent, status, weights != 0)
         self._state = State(Origin(frame, columns, design, weights, outcomes, replicates))
 
@@ -149,8 +153,9 @@ class Sample:
         method: "dirichlet", "linear", "raking" or "logit".
         bounds: (low, high) on the ratio of new to incoming weight.
         weight_bounds: (low, high) on the new weight.
-        cap: Dirichlet's cap, as a multiple of the mean weight when the weights are equal. A cap that is given is
-            never relaxed. The default of 5 widens if the targets need it.
+        cap: Dirichlet's cap: the most times its weight, after raking to any margins, that a unit of average
+            weight may get. A cap that is given is never relaxed. The default of 5 widens if the targets need it.
+            For one limit on all the weights, use `weight_bounds`.
         variant: "paper" gives the method as published, without the safeguards for unequal designs.
         penalty: a column that multiplies each unit's linear distance.
         shape: columns on whose whole distribution to balance. It comes from the targets, or else from the sample
@@ -243,6 +248,8 @@ class Sample:
         `function` receives weights in the frame's row order that sum to the population size.
         """
         weights, generator = self._state.weights, np.random.default_rng(options.seed(rng))
+        if not callable(function):
+            raise SteelyardError(f"`posterior` takes a function of the weights, not {function!r}.")
         if weights.min() < 0:
             raise SteelyardError(
                 f"There is no posterior: the weights are negative in {rows_of(weights < 0)}."
@@ -266,6 +273,8 @@ class Sample:
 
     def to_frame(self, name: str = "final_weight", *, replicates: ReplicateWeights | None = None) -> Any:
         """The caller's frame, with the weights and any replicate weights as new columns."""
+        if replicates is not None:
+            _check_replicates(replicates, len(self._state.weights))
         frame, new = (
             self._state.origin.frame,
             {name: self.weights, **(replicates.columns if replicates else {})},
@@ -317,15 +326,11 @@ class Sample:
         return plot(self._state, kind, x)
 
 
-def _check_replicates(replicates: ReplicateWeights, columns: DesignColumns, weights: Floats) -> None:
+def _check_replicates(replicates: ReplicateWeights, rows: int) -> None:
     if not isinstance(replicates, ReplicateWeights):
-        raise SteelyardError("`replicates` must be a steelyard.ReplicateWeights; see its `from_frame`.")
-    if columns.columns != [columns.weight]:
         raise SteelyardError(
-            "Replicate weights go with `weight`, and take the place of strata, clusters and fpc."
+            "`replicates` must come from `replicate_weights` or `ReplicateWeights.from_frame`."
         )
     for name, column in replicates.columns.items():
-        if len(column) != len(weights):
-            raise SteelyardError(
-                f"The replicate {name!r} has {len(column):,} rows, and the frame {len(weights):,}."
-            )
+        if len(column) != rows:
+            raise SteelyardError(f"The replicate {name!r} has {len(column):,} rows, and the frame {rows:,}.")

@@ -69,7 +69,10 @@ def simulate(
         raise SteelyardError("There is nothing to estimate: name a column.")
     drawer = Drawer(plan, frame)
     census = Drawer(Plan(len(frame)), frame).rows(0, 0)
-    truths = [estimator(Plan(len(frame)).sample(census)) for estimator in estimators]
+    truths = [
+        _checked(estimator(Plan(len(frame)).sample(census)), Estimates, "An estimate")
+        for estimator in estimators
+    ]
     positions = [{key: row for row, key in enumerate(table.keys)} for table in truths]
     trial = _Trial(plan, drawer, options.seed(rng), list(recipes.values()), estimators, positions)
     with _bar(progress) as report:
@@ -131,13 +134,29 @@ class _Trial:
                 with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
                     fit = recipe(sample := sample or self.plan.sample(drawn))
                 for estimator, rows, block in zip(self.estimators, self.positions, blocks[number]):
-                    table = estimator(fit)
-                    block[:, [rows[key] for key in table.keys]] = [
-                        table[name] for name in ("estimate", "lower", "upper")
-                    ]
+                    _fill(block, rows, estimator(_checked(fit, Sample, "A recipe")))
             except SteelyardError as error:
                 failures[number] = str(error)
         return np.hstack([block for row in blocks for block in row]), failures
+
+
+def _checked(result: Any, kind: type, source: str) -> Any:
+    if not isinstance(result, kind):
+        raise SteelyardError(f"{source} must return {kind.__name__}, not {type(result).__name__}.")
+    return result
+
+
+def _fill(block: Floats, rows: dict[tuple, int], table: Estimates) -> None:
+    """A domain that the sample lacks has the total 0, and so has the share of a level that it lacks."""
+    if table.kind == "total":
+        block[0] = 0
+    elif table.kind == "proportion":  # the keys are a variable, a level and a domain
+        seen = {(key[0], *key[2:]) for key in table.keys}
+        block[0, [row for key, row in rows.items() if (key[0], *key[2:]) in seen]] = 0
+    known = [index for index, key in enumerate(table.keys) if key in rows]
+    block[:, [rows[table.keys[index]] for index in known]] = [
+        table[name][known] for name in ("estimate", "lower", "upper")
+    ]
 
 
 def _summary(figures: Floats, truth: float, confidence: float) -> dict[str, float]:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from steelyard.errors import unknown
+
 _MOST_ROWS = 60
 
 
@@ -39,6 +41,8 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def __getitem__(self, name: str) -> Any:
+        if name not in self.columns:
+            raise unknown("column", name, self.columns)
         return self.columns[name]
 
     def rows(self) -> Iterator[dict[str, Any]]:

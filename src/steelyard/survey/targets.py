@@ -11,6 +11,7 @@ from steelyard.errors import SteelyardError, listing, unknown
 from steelyard.numerics.arrays import sums
 from steelyard.numerics.shape import summarise
 from steelyard.survey.frame import Frame, names, show
+from steelyard.survey.options import is_pair
 
 Columns = str | tuple[str, ...]
 _AGREE = 1e-9  # sums that differ by less than this differ by rounding alone
@@ -115,7 +116,9 @@ class Targets:
 
         def by_level(columns: Columns, values: Any = None) -> dict[Hashable, float]:
             labels = data.crossed(names(columns))
-            levels = [level[0] for level in labels.levels] if isinstance(columns, str) else labels.levels
+            levels = (
+                [level[0] for level in labels.levels] if not isinstance(columns, tuple) else labels.levels
+            )
             return dict(zip(levels, sums(labels.codes, values, len(levels)).tolist()))
 
         def cumulative(name: str, shares: Sequence[float]) -> dict[float, float]:
@@ -125,8 +128,10 @@ class Targets:
             reached = np.searchsorted(values, points, side="right") / len(values)
             return {share: point for share, point in zip(reached.tolist(), points.tolist()) if share < 1}
 
-        margins = [key if isinstance(key, str) else tuple(key) for key in names(counts)]
-        known = {name: cumulative(name, shares) for name, shares in (quantiles or {}).items()}
+        margins = [tuple(key) if isinstance(key, list) else key for key in names(counts)]
+        if not all(map(is_pair, totals_by)):
+            raise SteelyardError(f"`totals_by` is a list of pairs (column, group column), not {totals_by!r}.")
+        known = {name: cumulative(name, names(shares)) for name, shares in _items(quantiles, "quantiles")}
         return cls(
             size=len(data),
             counts={columns: by_level(columns) for columns in margins},
@@ -182,7 +187,7 @@ def _tables(
 
 
 def _range(name: str, ends: Any) -> tuple[float, float]:
-    if np.shape(ends) != (2,):
+    if not is_pair(ends):
         raise SteelyardError(f"The range of {name!r} is {ends!r}. It must be a pair (low, high).")
     low, high = (
         open_end if end is None else _number(end, f"An end of the range of {name!r}", infinite=True)

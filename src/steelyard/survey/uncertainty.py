@@ -109,7 +109,7 @@ def assess(
         if reason is not None:
             result.withhold(True, reason)
         else:
-            _withhold_unsupported(result, estimand, clusters, exact, state, method)
+            _withhold_unsupported(result, estimand, clusters, exact, state, method, confidence)
         results.append(result)
     return method, results
 
@@ -135,6 +135,9 @@ def _limits(
     if isinstance(estimand, Quantile) and method != "posterior":
         if method == "robust":
             lower, upper = _quantile_shares(estimand, centre, spread, weights, confidence, exact)
+        # Where calibration fixes the share at or below the estimate, the quantile lies before the next value.
+        fixed = (spread.se == 0) & ~exact
+        upper = np.where(fixed, centre + 1e-9, upper)
         lower, upper = (estimand.ranking.quantile(weights, share) for share in (lower, upper))
         lower, upper = np.minimum(lower, value), np.maximum(upper, value)
         return (upper - lower) / (2 * student(spread.df, confidence)), lower, upper
@@ -145,7 +148,7 @@ def _limits(
         binomial = edge | ((spread.se > 0) & (method == "robust"))
         size = np.where(edge, _kish(estimand, weights), _effective(value, spread, confidence))
         low, high = binomial_limits(value, size, confidence)
-        flat = (spread.se == 0) & ~edge
+        flat = (spread.se < 1e-12) & ~edge
         lower, upper = (
             np.where(flat, value, np.where(binomial, b, a)) for a, b in ((lower, low), (upper, high))
         )
@@ -179,7 +182,13 @@ def _quantile_shares(
 
 
 def _withhold_unsupported(
-    result: Assessment, estimand: Estimand, clusters: Floats, exact: Mask, state: State, method: str
+    result: Assessment,
+    estimand: Estimand,
+    clusters: Floats,
+    exact: Mask,
+    state: State,
+    method: str,
+    confidence: float,
 ) -> None:
     scope = estimand.scope
     if (result.lower == result.upper).any():
@@ -189,6 +198,10 @@ def _withhold_unsupported(
         result.withhold(
             same, "No interval: the respondents' values do not vary enough to give one.", keep_se=True
         )
+    if isinstance(estimand, Quantile) and method == "robust":
+        # Not even the extreme respondent is a limit if all are too likely to lie on one side of the quantile.
+        beyond = (max(estimand.share, 1 - estimand.share) ** scope.rows > 1 - confidence) & ~exact
+        result.withhold(beyond, "No interval: too few respondents for a quantile this far out.")
     single = (clusters == 1) & ~exact
     if isinstance(estimand, Difference):
         inner = state.origin.design.support(estimand.estimand.scope)[0]
