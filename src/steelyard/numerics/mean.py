@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steelyard.numerics import newton
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.constraints import ConstraintMatrix, whitening
 from steelyard.numerics.fourier import ORDER, fourier_mean
 from steelyard.numerics.gamma import GammaUnits
+from steelyard.numerics.problem import Problem, embed
 from steelyard.numerics.propagation import propagated_mean
 
 FEW = 3
@@ -77,9 +78,19 @@ def conditional_mean(
         return value if met and (value > units.lower).all() and (value < units.upper).all() else None
 
     rank, best = basis.shape[1], None
-    if rank == len(saddle.weights) and hard.all() and (point := settled(saddle.weights)) is not None:
-        return Mean(point, "closed form", 0.0, saddle.slopes)
-    if rank <= FEW and (narrowed := _narrowed(matrix, targets, soft, basis, units, saddle)) is not None:
+    leverage = matrix.norms(basis) * saddle.slopes if rank < 2 * FEW else np.zeros(1)
+    if (forced := leverage > 1 - 1e-9).any() and (point := settled(saddle.weights)) is not None:
+        # The targets leave these units no freedom, and the others' problem has fewer constraints.
+        if forced.all():
+            return Mean(point, "closed form", 0.0, saddle.slopes)
+        left = Problem(matrix, targets, targets, soft, False, point).given(~forced, point)
+        rest = conditional_mean(left.matrix, left.low, units.take(~forced), softness=soft, effort=effort)
+        return Mean(embed(rest.value, ~forced, point), rest.route, rest.error, saddle.slopes)
+    dominant = np.flatnonzero((leverage > 0.9) & ~forced)
+    if (
+        rank <= FEW
+        and (narrowed := _narrowed(matrix, targets, soft, basis, units, saddle, dominant)) is not None
+    ):
         return replace(
             conditional_mean(matrix, targets, narrowed, softness=soft, effort=effort), slopes=saddle.slopes
         )
@@ -113,12 +124,13 @@ def _narrowed(
     basis: Floats,
     units: GammaUnits,
     saddle: newton.Solution,
+    dominant: Ints,
 ) -> GammaUnits | None:
     """The units with each dominant one, such as a slack, cut to where the others can take it. None if none is cut.
 
     A Fourier lattice grows with the widths. The cut follows from Bernstein's inequality, and loses about 1e-9.
     """
-    if not len(dominant := np.flatnonzero(matrix.norms(basis) * saddle.slopes > 0.9)):
+    if not len(dominant):
         return None
     lower, upper = units.lower.copy(), units.upper.copy()
     for unit in dominant:

@@ -68,11 +68,11 @@ def solve(
 
     with np.errstate(all="ignore"):
         point, miss = at(np.zeros(len(targets)) if start is None else start)
-        size = _size(matrix, targets, point.weights)
+        size = _size(matrix, targets, point.weights, soft)
         worst, floor, history = np.inf, np.zeros(len(targets)), []
         for iteration in range(_ITERATIONS):
             if iteration % 8 == 7:
-                size = _size(matrix, targets, point.weights)
+                size = _size(matrix, targets, point.weights, soft)
             previous, worst = worst, float((np.abs(miss) / size).max(initial=0))
             if worst < EXACT or previous / 2 < worst < GOOD:
                 return point
@@ -118,10 +118,10 @@ def _separates(
     return bool(direction @ targets > reach + 1e-9 * (np.abs(direction) @ size))
 
 
-def _size(matrix: ConstraintMatrix, targets: Floats, weights: Floats) -> Floats:
+def _size(matrix: ConstraintMatrix, targets: Floats, weights: Floats, soft: Floats) -> Floats:
     """The scale of each constraint. A target that is a small difference of large sums is judged by those."""
     size = np.maximum(np.abs(targets), 1e-2 * matrix.magnitude(weights))
-    return np.where(size > 0, size, 1.0)
+    return np.where(size > 0, size, 1.0) * np.where(soft > 0, 1e3, 1)  # a soft target needs fewer digits
 
 
 def _search(

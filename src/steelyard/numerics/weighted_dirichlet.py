@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steelyard.numerics import distances, newton
-from steelyard.numerics.arrays import Floats, Mask, divide
+from steelyard.numerics.arrays import Floats, Mask
 from steelyard.numerics.caps import even_caps
 from steelyard.numerics.feasibility import Reach
 from steelyard.numerics.gamma import GammaUnits
@@ -115,15 +115,6 @@ class Dirichlet:
         average = start.sum() / copies.sum()
         lower, upper = problem.bounds(0.0)
         upper = np.minimum(upper, problem.low[0] * (1 + 1e-3) / _heads(problem))
-        if (
-            self.margins[1:].any()
-            and (sole := self.margins & (problem.matrix.dot(np.ones(len(start))) == 1)).any()
-        ):
-            # A unit that is alone in its level can only take that level's count.
-            levels = problem.matrix.tilt(1.0 * sole)
-            count = divide(problem.matrix.tilt(np.where(sole, problem.low, 0)), levels)
-            pinned = (levels == 1) & (lower <= count) & (count <= upper)
-            lower, upper = np.where(pinned, count, lower), np.where(pinned, count, upper)
         if self.paper:
             rates = np.full(len(start), 1 / average)
             return GammaUnits(start / average, rates, lower, upper), cap * average * copies
