@@ -142,9 +142,9 @@ def _mean(problem: Problem, units: GammaUnits, effort: float) -> Mean | None:
     ranged = np.flatnonzero(problem.low < problem.high)
     if len(ranged):
         values = matrix.dense[ranged - matrix.split]
-        # With at least one person a unit, the total lies within N times the extreme values.
-        low = np.maximum(problem.low[ranged], np.minimum(values.min(axis=1), 0) * targets[0])
-        high = np.minimum(problem.high[ranged], np.maximum(values.max(axis=1), 0) * targets[0])
+        # With at least one person a unit, the total lies well within this.
+        far = np.where(values.any(axis=1), 2 * np.abs(values).max(axis=1), 1) * targets[0]
+        low, high = np.maximum(problem.low[ranged], -far), np.minimum(problem.high[ranged], far)
         if (low > high).any():
             return None
         matrix, targets = matrix.with_slacks(ranged), targets.copy()
