@@ -26,7 +26,7 @@ from steelyard.numerics.estimands import Difference, Estimand, Gini, Mean, Propo
 from steelyard.numerics.intervals import Spread, student
 from steelyard.numerics.linearization import Linearization
 
-TAIL, MISSED, LEAN, SKEW = 10.0, 42.0, 0.6, 1.3
+TAIL, MISSED, LEAN, SKEW = 9.0, 42.0, 0.6, 1.3
 _MOST_LEVERAGE = 0.95
 
 
