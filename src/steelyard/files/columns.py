@@ -13,7 +13,8 @@ from steelyard.errors import SteelyardError, SteelyardWarning, listing
 from steelyard.files import numbers
 from steelyard.files.contents import Table
 from steelyard.files.layout import name_key
-from steelyard.survey.frame import names, spelling
+from steelyard.survey.frame import names
+from steelyard.survey.labels import spelling
 
 # A column with several roles is read for the first of them.
 _ROLES = ("number", "id", "flag", "predictor", "level")

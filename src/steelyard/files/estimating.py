@@ -95,10 +95,8 @@ def variance_method(given: Variance, method: str | None, **place: Any) -> str | 
 def refuse_idle(given: Variance, exported: str | None = None) -> None:
     """Refuse settings for replicates that the run does not have. `exported` is the method of any it writes."""
     if given.replicates:
-        idle, reason = (
-            given.given("replicate_count", "rng"),
-            "replicates made here, not for those of `replicates`",
-        )
+        idle = given.given("replicate_count", "rng")
+        reason = "replicates made here, not for those of `replicates`"
     elif given.variance in METHODS or exported in METHODS:
         idle, reason = given.given("scales", "degrees"), "the weights of `replicates`, which was not given"
     else:

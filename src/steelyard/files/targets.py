@@ -24,7 +24,7 @@ from steelyard.files.sections import parts
 from steelyard.files.tables import read_table
 from steelyard.files.workbooks import shows_percentages
 from steelyard.files.writing import write_frame
-from steelyard.survey.frame import spelling
+from steelyard.survey.labels import spelling
 from steelyard.survey.targets import Columns, Targets
 
 CROSS = "*"

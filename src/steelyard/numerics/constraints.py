@@ -220,6 +220,12 @@ class ConstraintMatrix:
         widen = assemble(np.arange(cells), np.arange(cells), np.ones(cells), (cells, cells + 1))
         return ConstraintMatrix(dense, self.table @ widen, np.append(cell, np.full(len(rows), cells)))
 
+    def tosparse(self) -> Any:
+        """A itself, by rows, where each unit is its own cell."""
+        from scipy.sparse import vstack
+
+        return vstack([_sparse(part) for part in (self.table, self.dense) if part.shape[0]], format="csr")
+
     def toarray(self) -> Floats:
         """A itself. For matrices with few rows or few columns."""
         return np.vstack([self.by_unit(full(self.table).T).T, self.dense]) if self.split else self.dense

@@ -5,6 +5,8 @@ that move together between their bounds. Groups that its multipliers pull both w
 the answer is exact. So a million units cost a few small programmes.
 """
 
+from typing import Any
+
 import numpy as np
 
 from steelyard.numerics.arrays import Floats, Ints, Mask, compact, divide, sums
@@ -31,43 +33,24 @@ class Reach:
         self, lower: Floats, upper: Floats, cost: Floats, low: Floats, high: Floats
     ) -> tuple[Floats, Floats]:
         """Each row's shortfall, and the multipliers, at the least cost of the relative misses."""
-        from scipy import sparse
-        from scipy.optimize import linprog
-
         matrix, rows = self.problem.matrix, np.flatnonzero(cost)
         lower, upper = self._finite(lower, upper)
-        anchor = np.clip(0, lower, upper)
-        width, base, size, count = upper - lower, matrix.dot(anchor)[rows], self.size[rows], len(rows)
-        ends = np.column_stack([low[rows] - base, high[rows] - base]) / size[:, None]
-        eye = sparse.eye_array(count)
+        width, size = upper - lower, self.size[rows]
+        ends = np.column_stack([low[rows], high[rows]]) / size[:, None]
         for _ in range(200):
+            # A group's variable is the sum of its weights, as a share of all the weights.
             groups = int(self.groups.max()) + 1
-            room = sums(self.groups, width, groups)
+            least, room = sums(self.groups, lower, groups), sums(self.groups, width, groups)
             pooled = matrix.grouped(self.groups, groups, divide(width, room[self.groups]))
-            columns = sparse.vstack(
-                [sparse.csr_array(pooled.table), pooled.dense]
-                if pooled.split
-                else [sparse.csr_array(pooled.dense)]
-            ).tocsr()
-            columns = sparse.diags_array(self.total / size) @ columns[rows]
-            least = sums(self.groups, lower - anchor, groups)
-            offset = (
-                (matrix.dot(lower - anchor) - pooled.dot(least))[rows] / size if least.any() else 0 * size
-            )
-            result = linprog(
-                np.concatenate([np.zeros(groups + count), cost[rows], cost[rows]]),
-                A_eq=sparse.hstack([columns, -eye, eye, -eye]),
-                b_eq=-offset,
-                bounds=np.vstack(
-                    [np.column_stack([least, least + room]) / self.total, ends, [[0, np.inf]] * 2 * count]
-                ),
-                options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
-            )
+            offset = (matrix.dot(lower) - pooled.dot(least))[rows] / size
+            columns = pooled.tosparse()[rows] * (self.total / size)[:, None]
+            shares = np.column_stack([least, least + room]) / self.total
+            result = _elastic(columns, shares, ends - offset[:, None], cost[rows])
             short, multipliers = np.zeros(len(cost)), np.zeros(len(cost))
             if result.x is None:
                 break
-            short[rows] = (result.x[-2 * count : -count] - result.x[-count:]) * size
-            multipliers[rows] = result.eqlin.marginals / size
+            under, over = result.x[-2 * len(rows) :].reshape(2, -1)
+            short[rows], multipliers[rows] = (under - over) * size, result.eqlin.marginals / size
             tilt = matrix.tilt(multipliers)
             # Splitting can lower the cost by no more than this.
             gain = np.maximum(tilt, 0) @ width - np.maximum(sums(self.groups, tilt * width, groups), 0).sum()
@@ -126,37 +109,21 @@ class Reach:
         )
         return least, most
 
-    def stretch(
-        self, lower: Floats, upper: Floats, *, floor: Floats | None = None, ceiling: Floats | None = None
-    ) -> float | None:
-        """The least t with which the targets can be met under t * ceiling, or the greatest above t * floor.
+    def stretch(self, lower: Floats, upper: Floats, unit: Floats, side: int) -> float | None:
+        """The tightest t with which the targets can be met above t * unit (side 0), or below it (side 1).
 
         The weights also stay within `lower` and `upper`. None if no t will do.
         """
         if self.separation(lower, upper) is not None:
             return None
-        lower, upper = self._finite(lower, upper)
-        if ceiling is not None:
-            movable = np.isfinite(ceiling)
-            t, last = (
-                float(divide(lower, ceiling)[movable].max()),
-                float(divide(upper, ceiling)[movable].max()),
-            )
-        else:
-            assert floor is not None
-            movable = floor > 0
-            t, last = (
-                float((upper[movable] / floor[movable]).min()),
-                float((lower[movable] / floor[movable]).min()),
-            )
+        ends = self._finite(lower, upper)
+        movable = np.isfinite(unit) & (unit > 0)
+        unit, extreme = np.where(movable, unit, 1), np.max if side else np.min
+        t, last = (float(extreme((ends[end] / unit)[movable])) for end in (1 - side, side))
 
         def box(t: float) -> tuple[Floats, Floats]:
-            if ceiling is not None:
-                return lower, np.where(
-                    movable, np.clip(t * np.where(movable, ceiling, 0), lower, upper), upper
-                )
-            assert floor is not None
-            return np.where(movable, np.clip(t * floor, lower, upper), lower), upper
+            moved = np.where(movable, np.clip(t * unit, *ends), ends[side])
+            return (ends[0], moved) if side else (moved, ends[1])
 
         # Each proof that t is too tight says how far t must go before that proof fails.
         for _ in range(40):
@@ -172,3 +139,18 @@ class Reach:
                 t, wide = (t, middle) if tilt @ np.where(tilt > 0, high, low) >= needed else (middle, wide)
             t = wide
         return t
+
+
+def _elastic(columns: Any, bounds: Floats, ends: Floats, cost: Floats) -> Any:
+    """Minimise the cost of the amounts by which `columns` @ x, for x within its bounds, falls outside the ends."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    count, eye = len(ends), sparse.eye_array(len(ends))
+    return linprog(
+        np.concatenate([np.zeros(len(bounds) + count), cost, cost]),
+        A_eq=sparse.hstack([columns, -eye, eye, -eye]),
+        b_eq=np.zeros(count),
+        bounds=np.vstack([bounds, ends, [[0, np.inf]] * 2 * count]),
+        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+    )

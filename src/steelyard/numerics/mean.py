@@ -142,10 +142,8 @@ def _narrowed(
         jump = loadings * np.maximum(np.sqrt(variance), np.abs(third) / (2 * variance))
         reach = 7 * np.sqrt(loadings**2 @ variance + direction**2 @ softness) + 25 * jump.max()
         reach += 2 * abs(direction @ (targets - matrix.dot(saddle.weights)))  # the saddlepoint is not exact
-        low, high = (
-            max(lower[unit], saddle.weights[unit] - reach),
-            min(upper[unit], saddle.weights[unit] + reach),
-        )
+        low = max(lower[unit], saddle.weights[unit] - reach)
+        high = min(upper[unit], saddle.weights[unit] + reach)
         start, end = units.take(slice(unit, unit + 1)).window()
         if 1e-9 * high < high - low < (end[0] - start[0]) / 2:
             lower[unit], upper[unit] = low, high

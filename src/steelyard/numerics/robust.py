@@ -112,11 +112,9 @@ class Robust:
 
     def _difference(self, estimand: Difference, influence: Floats, confidence: float) -> Spread:
         """The plain variance of the difference, plus all that each domain's own limits add to theirs."""
-        inner, weights, pair = (
-            estimand.estimand,
-            self.linearization.weights,
-            np.argsort(estimand.signs)[[-1, 0]],
-        )
+        inner = estimand.estimand
+        weights = self.linearization.weights
+        pair = np.argsort(estimand.signs)[[-1, 0]]
         value = inner.value(weights)
         own, scope = inner.influence(weights, value), inner.scope
         each = self.spread(inner, value, own, self.linearization.design.support(scope)[1], confidence)
@@ -146,10 +144,8 @@ class Robust:
         def centred(values: Floats) -> Floats:
             return values - scope.by_row(divide(scope.dot(inside, values), size))
 
-        step, y = (
-            steps[-1],
-            centred(estimand.y if isinstance(estimand, Ratio | Gini) else influence) * scope.ones,
-        )
+        step = steps[-1]
+        y = centred(estimand.y if isinstance(estimand, Ratio | Gini) else influence) * scope.ones
         line = step.matrix.tilt(step.solve(step.matrix.dot(step.fit * y)) * step.numeric)
         line -= line @ weights / weights.sum()
         pulls = self._exposure * weights * line
@@ -165,9 +161,8 @@ class Robust:
         if isinstance(estimand, Ratio):
             bottom = scope.dot(weights, estimand.x)
             removed, side = divide(removed, bottom**2), side * np.sign(bottom)
-        elif isinstance(
-            estimand, Gini
-        ):  # an unseen share of the total raises it by 1 - Gini times that share
+        elif isinstance(estimand, Gini):
+            # An unseen share of the total raises the index by 1 - Gini times that share.
             removed *= divide(1 - np.nan_to_num(value), scope.dot(weights, estimand.y)) ** 2
         # A domain has fewer units than the whole, but also fewer of the unseen ones.
         seen = layout.by_domain(layout.seen)

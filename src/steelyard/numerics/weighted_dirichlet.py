@@ -74,7 +74,7 @@ class Dirichlet:
         widened = 1.0
         mean = _mean(problem, replace(units, upper=np.minimum(units.upper, cap)), self.effort)
         if mean is None and widen and self.cap is None:
-            least = Reach(problem).stretch(units.lower, units.upper, ceiling=cap)
+            least = Reach(problem).stretch(units.lower, units.upper, cap, 1)
             if least is not None:
                 widened = HEADROOM * max(least, 1.0)
                 mean = _mean(

@@ -88,11 +88,9 @@ def trim(state: State, lower: float | None, upper: float | None) -> CalibrationS
         last = state.calibrations[-1]
         keep = np.array([row.kind != "shape" for row in last.rows])
         rows = [row for row in last.rows if row.kind != "shape"]
-        matrix, counted, households = (
-            last.operation.matrix.rows(keep),
-            last.operation.counted,
-            last.operation.households,
-        )
+        matrix = last.operation.matrix.rows(keep)
+        counted = last.operation.counted
+        households = last.operation.households
         before = state.calibrations[-2].weights if len(state.calibrations) > 1 else state.adjusted
         floor, ceiling = (
             FREE[i] if end is None else end for i, end in enumerate(last.operation.bounds(before, SAMPLE))

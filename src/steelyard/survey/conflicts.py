@@ -138,7 +138,7 @@ def _remedy(reach: Reach, box: Box, asked: list[_Bound], operation: Calibration,
         lower, upper = _within(box, rest)
         if (lower > upper).any():
             return None
-        needed = reach.stretch(lower, upper, **{("floor", "ceiling")[bound.side]: bound.unit})
+        needed = reach.stretch(lower, upper, bound.unit, bound.side)
         found = None if needed is None else _tried(replace(bound, end=needed), operation, weights)
         return None if found is None else str(found)
 

@@ -21,7 +21,8 @@ from steelyard.numerics.estimands import (
     Total,
 )
 from steelyard.survey import options
-from steelyard.survey.frame import combine, match, names, occurring, rows_of
+from steelyard.survey.frame import names, rows_of
+from steelyard.survey.labels import combine, match, occurring
 from steelyard.survey.state import State
 from steelyard.survey.table import Table
 from steelyard.survey.uncertainty import assess
@@ -69,10 +70,8 @@ class Request:
     def of(cls, state: State, by: Any, variance: Any, confidence: float) -> "Request":
         by, domain, levels = names(by), None, [()]
         if by:
-            labels, respondent = (
-                combine([state.origin.frame.labels(name) for name in by]),
-                state.origin.status.respondent,
-            )
+            labels = combine([state.origin.frame.labels(name) for name in by])
+            respondent = state.origin.status.respondent
             if not respondent.all():
                 labels = occurring(
                     np.where(respondent, labels.codes, labels.codes[respondent.argmax()]), labels.levels

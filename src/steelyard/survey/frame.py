@@ -2,21 +2,13 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing, unknown
-from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross, per
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A column as codes into its sorted levels. The level None stands for a missing value, and is last."""
-
-    codes: Ints
-    levels: list[Any]
+from steelyard.numerics.arrays import Floats, Ints, Mask, per
+from steelyard.survey.labels import Labels, combine, label_numbers, occurring, spelling
 
 
 def names(columns: Any) -> list[Any]:
@@ -38,37 +30,6 @@ def rows_of(mask: Mask) -> str:
     return (
         f"row {first}" if count == 1 else f"rows {first}" + (f" and {count - 5:,} more" if count > 5 else "")
     )
-
-
-def spelling(level: Any) -> Hashable:
-    """What is left of a level when letter case, stray spaces and the type of a number are ignored."""
-    if isinstance(level, tuple):
-        return tuple(map(spelling, level))
-    if level is None:
-        return ""
-    text = " ".join(str(level).split()).casefold().removesuffix(" 00:00:00")
-    try:
-        return int(text) if text.isdigit() else number if math.isfinite(number := float(text)) else text
-    except ValueError:
-        return {"true": 1, "false": 0}.get(text, text)
-
-
-def match(levels: Sequence[Any], known: Sequence[Any], what: str) -> Ints:
-    """Each level's position among the known ones, or -1. An exact match comes first, then one by spelling."""
-    exact = {level: index for index, level in enumerate(known)}
-    found = np.array([exact.get(level, -1) for level in levels], dtype=np.intp)
-    if (found >= 0).all():
-        return found
-    loose: dict[Hashable, list[int]] = {}
-    for index, level in enumerate(known):
-        loose.setdefault(spelling(level), []).append(index)
-    for position in np.flatnonzero(found < 0).tolist():
-        candidates = loose.get(spelling(levels[position]), [-1])
-        if len(candidates) > 1:
-            choices = listing(repr(known[index]) for index in candidates)
-            raise SteelyardError(f"The level {levels[position]!r} of {what} could be any of {choices}.")
-        found[position] = candidates[0]
-    return found
 
 
 class Frame:
@@ -172,36 +133,6 @@ class Frame:
         return combine([self.complete(name, needed) for name in columns])
 
 
-def combine(parts: Sequence[Labels]) -> Labels:
-    if len(parts) == 1:
-        return Labels(parts[0].codes, [(level,) for level in parts[0].levels])
-    cell, codes = cross([part.codes for part in parts], [len(part.levels) for part in parts])
-    return Labels(cell, list(zip(*([part.levels[i] for i in code] for part, code in zip(parts, codes)))))
-
-
-def occurring(codes: Ints, levels: Sequence[Any]) -> Labels:
-    """Labels with only the levels that occur."""
-    present, codes = compact(codes.astype(np.intp, copy=False), len(levels))
-    return Labels(codes, [levels[index] for index in present.tolist()])
-
-
-def _label_numbers(values: np.ndarray) -> Labels:
-    """Labels of an array of booleans, integers or floats."""
-    if values.dtype.kind == "b":
-        return occurring(values, [False, True])
-    if values.dtype.kind == "f" and float(np.abs(values).max()) < 2**53 and (values == np.rint(values)).all():
-        values = values.astype(np.int64)
-    if values.dtype.kind in "iu" and (span := int(values.max()) - (least := int(values.min())) + 1) < 2**62:
-        wide = values if values.dtype.itemsize == 8 else values.astype(np.intp)
-        present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
-        return Labels(codes, [least + offset for offset in present.tolist()])
-    distinct, codes = np.unique(values, return_inverse=True)
-    if distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8:  # so that a short 0.1 is the level 0.1
-        distinct = distinct.astype(str).astype(float)
-    whole = [None if math.isnan(v) else int(v) if float(v).is_integer() else v for v in distinct.tolist()]
-    return Labels(codes, whole)
-
-
 class _Polars(Frame):
     def __init__(self, df: Any) -> None:
         super().__init__(df.columns, df.height)
@@ -221,7 +152,7 @@ class _Polars(Frame):
         column = self.df.get_column(name)
         dtype, gaps = column.dtype, column.has_nulls()
         if dtype.is_float() or (not gaps and dtype.base_type() in _plain_types()):
-            return _label_numbers(column.to_numpy())
+            return label_numbers(column.to_numpy())
         if dtype.is_nested() or dtype.is_object():
             raise SteelyardError(f"The column {name!r} has the type {dtype}, which cannot hold levels.")
         if isinstance(dtype, pl.String | pl.Null):
@@ -234,7 +165,7 @@ class _Polars(Frame):
         if isinstance(dtype, pl.Enum):
             levels = dtype.categories.to_list() + [None] * gaps
             return occurring((keys.cast(int).fill_null(len(levels) - 1) if gaps else keys).to_numpy(), levels)
-        codes = _label_numbers((keys.cast(int).fill_null(-1) if gaps else keys).to_numpy()).codes
+        codes = label_numbers((keys.cast(int).fill_null(-1) if gaps else keys).to_numpy()).codes
         levels = column[per(codes, np.arange(len(codes)))].to_list()
         order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps
         return Labels(np.argsort(order).take(codes), [levels[index] for index in order])
@@ -265,7 +196,7 @@ class _Pandas(Frame):
     def _read_labels(self, name: str) -> Labels:
         column = self.df[name]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-            return _label_numbers(column.to_numpy())
+            return label_numbers(column.to_numpy())
         if hasattr(column.dtype, "categories"):
             codes, levels = column.array.codes, column.dtype.categories.tolist()
         else:
@@ -299,7 +230,7 @@ class Subframe(Frame):
 
     def _read_labels(self, name: str) -> Labels:
         if name in self.extra:
-            return _label_numbers(self.extra[name])
+            return label_numbers(self.extra[name])
         labels = self.whole.labels(name)
         return occurring(labels.codes[self.chosen], labels.levels)
 

@@ -11,7 +11,8 @@ from steelyard.errors import SteelyardError, listing
 from steelyard.numerics.arrays import Floats, Ints, Mask, sums
 from steelyard.numerics.constraints import ConstraintMatrix, Margin
 from steelyard.numerics.shape import balance_rows
-from steelyard.survey.frame import Frame, match, names, rows_of, show
+from steelyard.survey.frame import Frame, names, rows_of, show
+from steelyard.survey.labels import match
 from steelyard.survey.targets import Targets
 
 MOST_ROWS = 5_000

@@ -12,7 +12,8 @@ from steelyard.numerics.constraints import ConstraintMatrix, Margin
 from steelyard.numerics.newton import NoSolution
 from steelyard.numerics.response import Propensity, Transfer, equal_counts, merge_thin
 from steelyard.survey import options
-from steelyard.survey.frame import Frame, Labels, names, occurring, rows_of, show
+from steelyard.survey.frame import Frame, names, rows_of, show
+from steelyard.survey.labels import Labels, occurring
 from steelyard.survey.matching import check_size
 from steelyard.survey.state import Origin, ResponseStep
 from steelyard.survey.status import Status

@@ -12,7 +12,8 @@ from steelyard.numerics.arrays import Floats, Ints, per, sums
 from steelyard.numerics.selection import allocate, inclusion_probabilities, select
 from steelyard.survey import options
 from steelyard.survey.design import nested
-from steelyard.survey.frame import Frame, Labels, Subframe, match, rows_of
+from steelyard.survey.frame import Frame, Subframe, rows_of
+from steelyard.survey.labels import Labels, match
 from steelyard.survey.sample import Sample
 
 ADDED = ("weight", "fpc", "certainty", "responded")

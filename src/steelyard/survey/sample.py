@@ -275,10 +275,8 @@ class Sample:
         """The caller's frame, with the weights and any replicate weights as new columns."""
         if replicates is not None:
             _check_replicates(replicates, len(self._state.weights))
-        frame, new = (
-            self._state.origin.frame,
-            {name: self.weights, **(replicates.columns if replicates else {})},
-        )
+        frame = self._state.origin.frame
+        new = {name: self.weights, **(replicates.columns if replicates else {})}
         if taken := [column for column in new if column in frame.columns]:
             raise SteelyardError(f"The frame already has a column {taken[0]!r}. Rename or drop it.")
         return frame.with_columns(new)

@@ -9,7 +9,8 @@ import numpy as np
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics.arrays import Floats, Mask
 from steelyard.survey import options
-from steelyard.survey.frame import Frame, match, rows_of
+from steelyard.survey.frame import Frame, rows_of
+from steelyard.survey.labels import match
 
 OUTCOMES = ("respondent", "nonrespondent", "ineligible", "unknown")
 _TRUTH = {1: True, 0: False, "yes": True, "no": False}

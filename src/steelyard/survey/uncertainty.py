@@ -48,11 +48,9 @@ def replicator(state: State, variance: Any) -> Replicator | None:
     if supplied is None:
         if variance == "replicates":
             raise SteelyardError('variance="replicates" is for a sample that was given `replicates`.')
-        return (
-            Replicator(state, variance if isinstance(variance, Replication) else Replication(variance))
-            if variance not in VARIANCES[:3]
-            else None
-        )
+        if variance in ("robust", "linearization", "posterior"):
+            return None
+        return Replicator(state, variance if isinstance(variance, Replication) else Replication(variance))
     if variance == "posterior":
         return None
     if variance not in ("robust", "replicates", supplied.method):

@@ -1,0 +1,80 @@
+"""Levels of a column: coding them, crossing them, and matching them by name."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, listing
+from steelyard.numerics.arrays import Ints, compact, cross
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column as codes into its sorted levels. The level None stands for a missing value, and is last."""
+
+    codes: Ints
+    levels: list[Any]
+
+
+def spelling(level: Any) -> Hashable:
+    """What is left of a level when letter case, stray spaces and the type of a number are ignored."""
+    if isinstance(level, tuple):
+        return tuple(map(spelling, level))
+    if level is None:
+        return ""
+    text = " ".join(str(level).split()).casefold().removesuffix(" 00:00:00")
+    try:
+        return int(text) if text.isdigit() else number if math.isfinite(number := float(text)) else text
+    except ValueError:
+        return {"true": 1, "false": 0}.get(text, text)
+
+
+def match(levels: Sequence[Any], known: Sequence[Any], what: str) -> Ints:
+    """Each level's position among the known ones, or -1. An exact match comes first, then one by spelling."""
+    exact = {level: index for index, level in enumerate(known)}
+    found = np.array([exact.get(level, -1) for level in levels], dtype=np.intp)
+    if (found >= 0).all():
+        return found
+    loose: dict[Hashable, list[int]] = {}
+    for index, level in enumerate(known):
+        loose.setdefault(spelling(level), []).append(index)
+    for position in np.flatnonzero(found < 0).tolist():
+        candidates = loose.get(spelling(levels[position]), [-1])
+        if len(candidates) > 1:
+            choices = listing(repr(known[index]) for index in candidates)
+            raise SteelyardError(f"The level {levels[position]!r} of {what} could be any of {choices}.")
+        found[position] = candidates[0]
+    return found
+
+
+def combine(parts: Sequence[Labels]) -> Labels:
+    if len(parts) == 1:
+        return Labels(parts[0].codes, [(level,) for level in parts[0].levels])
+    cell, codes = cross([part.codes for part in parts], [len(part.levels) for part in parts])
+    return Labels(cell, list(zip(*([part.levels[i] for i in code] for part, code in zip(parts, codes)))))
+
+
+def occurring(codes: Ints, levels: Sequence[Any]) -> Labels:
+    """Labels with only the levels that occur."""
+    present, codes = compact(codes.astype(np.intp, copy=False), len(levels))
+    return Labels(codes, [levels[index] for index in present.tolist()])
+
+
+def label_numbers(values: np.ndarray) -> Labels:
+    """Labels of an array of booleans, integers or floats."""
+    if values.dtype.kind == "b":
+        return occurring(values, [False, True])
+    if values.dtype.kind == "f" and float(np.abs(values).max()) < 2**53 and (values == np.rint(values)).all():
+        values = values.astype(np.int64)
+    if values.dtype.kind in "iu" and (span := int(values.max()) - (least := int(values.min())) + 1) < 2**62:
+        wide = values if values.dtype.itemsize == 8 else values.astype(np.intp)
+        present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
+        return Labels(codes, [least + offset for offset in present.tolist()])
+    distinct, codes = np.unique(values, return_inverse=True)
+    if distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8:  # so that a short 0.1 is the level 0.1
+        distinct = distinct.astype(str).astype(float)
+    whole = [None if math.isnan(v) else int(v) if float(v).is_integer() else v for v in distinct.tolist()]
+    return Labels(codes, whole)
