@@ -30,9 +30,12 @@ class Reach:
         return np.maximum(lower, -far), np.minimum(upper, np.maximum(far, lower))
 
     def _least_miss(
-        self, lower: Floats, upper: Floats, cost: Floats, low: Floats, high: Floats
+        self, lower: Floats, upper: Floats, cost: Floats, low: Floats, high: Floats, precision: float
     ) -> tuple[Floats, Floats]:
-        """Each row's shortfall, and the multipliers, at the least cost of the relative misses."""
+        """Each row's shortfall, and the multipliers, at the least cost of the relative misses.
+
+        That cost is found to a relative `precision`. A proof that it is not 0 needs little.
+        """
         matrix, rows = self.problem.matrix, np.flatnonzero(cost)
         lower, upper = self._finite(lower, upper)
         width, size = upper - lower, self.size[rows]
@@ -55,7 +58,7 @@ class Reach:
             # Splitting can lower the cost by no more than this.
             gain = np.maximum(tilt, 0) @ width - np.maximum(sums(self.groups, tilt * width, groups), 0).sum()
             split = compact(2 * self.groups + (tilt > 0), 2 * groups)
-            if result.fun < _MET / 10 or gain < 1e-7 * result.fun or len(split[0]) == groups:
+            if result.fun < _MET / 10 or gain < precision * result.fun or len(split[0]) == groups:
                 break
             self.groups = split[1]
         return short, multipliers
@@ -65,7 +68,7 @@ class Reach:
         cost = (self.hard if rows is None else rows).astype(float)
         if not cost.any():
             return None
-        short, multipliers = self._least_miss(lower, upper, cost, self.problem.low, self.problem.high)
+        short, multipliers = self._least_miss(lower, upper, cost, self.problem.low, self.problem.high, 0.05)
         return multipliers if np.abs(short / self.size).sum() > _MET else None
 
     def conflict(self, lower: Floats, upper: Floats) -> Ints | None:
@@ -98,7 +101,7 @@ class Reach:
         for far in (-_FAR * self.size[row], _FAR * self.size[row]):
             low, high = self.problem.low.copy(), self.problem.high.copy()
             low[row] = high[row] = far
-            value = far - self._least_miss(lower, upper, cost, low, high)[0][row]
+            value = far - self._least_miss(lower, upper, cost, low, high, 1e-13)[0][row]
             reached.append(float(np.round(value / self.size[row], 9) * self.size[row]))
         unbounded = not np.isfinite(upper).all() and not (
             self.problem.sized and 0 in others and lower.min() >= 0
@@ -133,11 +136,14 @@ class Reach:
             tilt, wide = self.problem.matrix.tilt(multipliers), last
             used = multipliers != 0
             needed = multipliers[used] @ np.where(multipliers > 0, self.problem.low, self.problem.high)[used]
+            tight = t
             while abs(wide - t) > 1e-11 * abs(wide) + 1e-15:
                 middle = (t + wide) / 2
                 low, high = box(middle)
                 t, wide = (t, middle) if tilt @ np.where(tilt > 0, high, low) >= needed else (middle, wide)
             t = wide
+            if abs(t - tight) < 1e-4 * abs(t):
+                break
         return t
 
 
@@ -152,5 +158,9 @@ def _elastic(columns: Any, bounds: Floats, ends: Floats, cost: Floats) -> Any:
         A_eq=sparse.hstack([columns, -eye, eye, -eye]),
         b_eq=np.zeros(count),
         bounds=np.vstack([bounds, ends, [[0, np.inf]] * 2 * count]),
-        options={"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
+        options={
+            "presolve": False,
+            "primal_feasibility_tolerance": 1e-10,
+            "dual_feasibility_tolerance": 1e-10,
+        },
     )
