@@ -10,6 +10,7 @@ The table is an array while it is small and a sparse matrix otherwise, so no cos
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -105,11 +106,15 @@ class ConstraintMatrix:
             return self.dense @ weights
         return np.concatenate([self.table @ self.by_cell(weights), self.dense @ weights])
 
+    @cached_property
+    def _absolute(self) -> Any:
+        return self.table if self.table.min() >= 0 else abs(self.table)
+
     def magnitude(self, weights: Floats) -> Floats:
         """|A| |w|: the scale against which a miss in A w is judged."""
         weights = np.abs(weights)
         dense = sum(np.abs(self.dense[:, part]) @ weights[part] for part in chunks(len(weights)))
-        return np.append(abs(self.table) @ self.by_cell(weights) if self.split else [], dense)
+        return np.append(self._absolute @ self.by_cell(weights) if self.split else [], dense)
 
     def tilt(self, multipliers: Floats) -> Floats:
         """A' l, for one vector of multipliers or a column each of several."""
@@ -126,7 +131,12 @@ class ConstraintMatrix:
         for part in chunks(len(weights)):
             out[split:, split:] += (self.dense[:, part] * weights[part]) @ self.dense[:, part].T
         if split:
-            out[:split, :split] = full(_scaled(self.table, self.by_cell(weights)) @ self.table.T)
+            pooled = self.by_cell(weights)
+            if pooled.min(initial=0) >= 0:  # a matrix times its own transpose takes half the work
+                left = right = _scaled(self.table, np.sqrt(pooled))
+            else:
+                left, right = _scaled(self.table, pooled), self.table
+            out[:split, :split] = full(left @ right.T)
             scratch = np.empty(len(weights))
             for row, values in enumerate(self.dense, split):
                 by_cell = self.by_cell(np.multiply(values, weights, out=scratch))

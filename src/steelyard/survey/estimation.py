@@ -194,6 +194,9 @@ class Estimates(Table):
         columns["note"] = [note for result in results for note in result.notes]
         for row in np.flatnonzero((columns["se"] == 0) & (columns["missing"] > 0)).tolist():
             columns["note"][row] = columns["note"][row] or "It describes only the units that have a value."
+        if kind == "total" and not request.state.steps and request.state.origin.status.lost.any():
+            short = "It leaves out the nonrespondents' share: adjust for nonresponse, or calibrate."
+            columns["note"] = [note or short for note in columns["note"]]
         super().__init__(columns)
 
     def _column(self, name: str) -> Any:
