@@ -104,6 +104,8 @@ class ConstraintMatrix:
         """A w."""
         if not self.split:
             return self.dense @ weights
+        if not len(self.dense):
+            return self.table @ self.by_cell(weights)
         return np.concatenate([self.table @ self.by_cell(weights), self.dense @ weights])
 
     @cached_property
@@ -128,7 +130,7 @@ class ConstraintMatrix:
     def gram(self, weights: Floats) -> Floats:
         """A diag(v) A'."""
         out, split = np.zeros((self.shape[0],) * 2), self.split
-        for part in chunks(len(weights)):
+        for part in chunks(len(weights) if len(self.dense) else 0):
             out[split:, split:] += (self.dense[:, part] * weights[part]) @ self.dense[:, part].T
         if split:
             pooled = self.by_cell(weights)

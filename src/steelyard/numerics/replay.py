@@ -16,7 +16,7 @@ from steelyard.numerics.resampling import Draw, Scheme
 from steelyard.numerics.response import Drop, Propensity, Transfer
 
 HALVINGS = 10
-_BLOCK = 400_000  # rows times replicates in one task
+_BLOCK = 500_000  # rows times replicates in one task
 
 Outcome = tuple[Floats | None, int]
 """A replicate's result, or None if no halving helped, and the number of halvings."""
@@ -41,9 +41,14 @@ class Replay:
         return float(self.scheme.scales.sum() ** -0.5)
 
     @cached_property
+    def _has_others(self) -> bool:
+        """Whether any row with a weight is no respondent."""
+        return bool(self.design[~self.respondent].any())
+
+    @cached_property
     def blocks(self) -> list[range]:
         """The replicates of each task. They do not depend on the workers, so neither does any rounding."""
-        count, size = len(self.scheme.scales), min(max(_BLOCK // len(self.design), 1), 25)
+        count, size = len(self.scheme.scales), min(max(_BLOCK // len(self.design), 1), 50)
         return [range(start, min(start + size, count)) for start in range(0, count, size)]
 
     def weights(self, block: int) -> list[Outcome]:
@@ -55,7 +60,7 @@ class Replay:
         waiting = dict(enumerate(draws))
         for halvings in range(HALVINGS + 1):
             for position, weights in self._weighted(waiting).items():
-                outcomes[position] = weights * self.respondent, halvings
+                outcomes[position] = weights * self.respondent if self._has_others else weights, halvings
                 del waiting[position]
             if not (waiting := {position: draw.halved() for position, draw in waiting.items()}):
                 break

@@ -169,7 +169,9 @@ class Bootstrap(Scheme):
         for level, (stage, spread) in enumerate(zip(self.design.stages, spreads)):
             deviation = self._deviation(level, index, rng)
             common = self._lone_deviation(stage, deviation, rng)
-            own = np.maximum(1 + spread * stage.by_row(deviation) + common, 0)
+            own = spread * stage.by_row(deviation)
+            own += 1 + common
+            np.maximum(own, 0, out=own)
             factor = own if factor is None else factor * own
         return Draw(factor, None if response is None else 1 + response * _signs(rng, len(response)))
 

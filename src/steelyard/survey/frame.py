@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -145,10 +146,17 @@ class _Polars(Frame):
     def _read_numbers(self, name: str) -> Floats:
         return self.df.get_column(name).cast(float).to_numpy()
 
+    @cached_property
+    def _enum_codes(self) -> Any:
+        """The codes of all the Enum columns, which one query gives without copying."""
+        import polars as pl
+
+        return self.df.select_seq(pl.selectors.enum().to_physical())
+
     def _read_labels(self, name: str) -> Labels:
         import polars as pl
 
-        # Most methods of a Series run a query, which costs more than a small job does. These do not.
+        # Most methods of a Series run a query, which is slow beside a small job, so few are used.
         column = self.df.get_column(name)
         dtype, gaps = column.dtype, column.has_nulls()
         if dtype.is_float() or (not gaps and dtype.base_type() in _plain_types()):
@@ -161,10 +169,11 @@ class _Polars(Frame):
             distinct = column.unique().sort(nulls_last=True)
             codes = (column.rank("dense").cast(pl.Int64) - 1).fill_null(len(distinct) - 1).to_numpy()
             return Labels(codes, distinct.to_list())
-        keys = column.to_physical()
         if isinstance(dtype, pl.Enum):
+            keys = self._enum_codes.get_column(name)
             levels = dtype.categories.to_list() + [None] * gaps
             return occurring((keys.cast(int).fill_null(len(levels) - 1) if gaps else keys).to_numpy(), levels)
+        keys = column.to_physical()
         codes = label_numbers((keys.cast(int).fill_null(-1) if gaps else keys).to_numpy()).codes
         levels = column[per(codes, np.arange(len(codes)))].to_list()
         order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps

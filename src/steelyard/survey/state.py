@@ -122,7 +122,9 @@ class State:
 
     @property
     def operations(self) -> list[Drop | Transfer | Propensity | Calibration]:
-        first = (self.origin.drop,) if self.response is None else self.response.operations
+        first: tuple = () if self.response is None else self.response.operations
+        if self.response is None and self.origin.status.lost.any():
+            first = (self.origin.drop,)
         return [*first, *(step.operation for step in self.calibrations)]
 
     @cached_property

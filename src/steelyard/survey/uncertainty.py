@@ -32,8 +32,8 @@ class Assessment:
     influence: Floats
     variance: Floats
 
-    def withhold(self, where: Mask | bool, reason: str, *, keep_se: bool = False) -> None:
-        for index in np.flatnonzero(np.broadcast_to(where, len(self.se))):
+    def withhold(self, where: Mask, reason: str, *, keep_se: bool = False) -> None:
+        for index in np.flatnonzero(where):
             self.lower[index] = self.upper[index] = np.nan
             self.notes[index] = reason
             if not keep_se:
@@ -105,7 +105,7 @@ def assess(
             value, se, lower, upper, spread.df, [note] * scope.count, target, influence, spread.se**2
         )
         if reason is not None:
-            result.withhold(True, reason)
+            result.withhold(np.ones(scope.count, bool), reason)
         else:
             _withhold_unsupported(result, estimand, clusters, exact, state, method, confidence)
         results.append(result)
