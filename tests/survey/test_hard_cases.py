@@ -108,7 +108,12 @@ def test_an_empty_class_never_loses_its_weight(make):
     assert "g A + g B" in merged.notes[0]
 
 
-@pytest.mark.parametrize("method", ["dirichlet", "raking", "logit"])
+def test_linear_calibration_goes_beyond_the_data_only_when_told(make):
+    with pytest.warns(sy.SteelyardWarning):
+        close(make(x=[1, 2, 3]).calibrate(x_total(120), method="linear", bounds=(-9, None)), [-20, 10, 40])
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_a_mean_beyond_the_data(make, method):
     with pytest.raises(
         SteelyardError, match=r"mean would be 4, but can only lie between (1 and 3|1.01 and 2.99)"

@@ -69,6 +69,8 @@ def calibrate(state: State, targets: Targets, given: dict[str, Any]) -> Calibrat
         result = _solve(state, operation, rows)
     notes = _notes(result)
     if (negative := result.weights < 0).any():
+        if np.isinf([ratio_bounds[0], weight_bounds[0]]).all():
+            _refuse_extrapolation(operation, rows)
         notes.append(
             f"{int(negative.sum()):,} of the weights are negative, down to {result.weights.min():.4g}. To prevent it, "
             'give `bounds` or `weight_bounds`, or use the default method="dirichlet".'
@@ -139,6 +141,21 @@ def _refuse_unusable(targets: Targets, given: dict[str, Any], lower: float, uppe
         raise SteelyardError(
             'method="logit" needs a lower and an upper bound. Give `bounds` or `weight_bounds`.'
         )
+
+
+def _refuse_extrapolation(operation: Calibration, rows: list[Row]) -> None:
+    """Negative weights can give a mean beyond every respondent's value, but such a target is nearly always a slip."""
+    for row, column in zip(rows[operation.matrix.split :], operation.matrix.dense):
+        values = column[operation.counted]
+        if not (operation.sized and row.kind == "total"):
+            continue
+        mean = row.low / rows[0].low
+        if not values.min() - 1e-9 * abs(mean) <= mean <= values.max() + 1e-9 * abs(mean):
+            raise SteelyardError(
+                f"The targets cannot be reached (infeasible) without negative weights: with {row}, the mean "
+                f"would be {mean:.6g}, but can only lie between {values.min():.6g} and "
+                f"{values.max():.6g}. Check its units, or allow negative weights with a lower bound below 0."
+            )
 
 
 def _counted(state: State, targets: Targets) -> Mask:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import SteelyardError, unknown
-from steelyard.numerics.arrays import Floats, Ints, Mask, divide, sums
+from steelyard.numerics.arrays import Floats, Ints, Mask, sums
 from steelyard.numerics.estimands import (
     Difference,
     Estimand,
@@ -145,7 +145,7 @@ class Request:
         return [
             Item(
                 {"variable": y, "level": name},
-                Proportion.of(scope, scope.ones * (labels.codes == index)),
+                Proportion.of(scope, scope.inside & (labels.codes == index)),
                 missing,
             )
             for name, index in chosen.items()
@@ -166,7 +166,7 @@ class Estimates(Table):
 
     def __init__(self, kind: str, request: Request, items: Sequence[Item]) -> None:
         self.kind, self.confidence, self._request, self._items = kind, request.confidence, request, items
-        count, weights = len(request.levels), request.state.weights
+        count = len(request.levels)
         method, results = assess(
             request.state, [item.estimand for item in items], request.variance, request.confidence
         )
@@ -185,9 +185,7 @@ class Estimates(Table):
             columns["estimate"] != 0, np.abs(columns["estimate"]), np.nan
         )
         columns["df"] = stacked("df")
-        columns["deff"] = np.concatenate(
-            [_design_effect(r.smooth, r.influence, r.variance, weights) for r in results]
-        )
+        columns["deff"] = stacked("deff")
         columns["n"] = np.concatenate([item.estimand.scope.rows for item in items]).astype(int)
         columns["missing"] = np.concatenate([item.missing for item in items]).astype(int)
         columns["variance"] = [method] * len(columns["n"])
@@ -236,15 +234,3 @@ class Estimates(Table):
         return Estimates(
             f"difference in {self.kind}", replace(request, by=[], domain=None, levels=[()]), items
         )
-
-
-def _design_effect(estimand: Estimand, influence: Floats, variance: Floats, weights: Floats) -> Floats:
-    """The variance over that of a simple random sample of as many respondents from the domain."""
-    scope = estimand.scope
-    rows, size = scope.rows, scope.dot(weights, scope.ones)
-    weighted = weights * influence
-    squares = scope.dot(weighted, influence) - divide(scope.sum(weighted) ** 2, size)
-    # Weights that sum to about the sample size say nothing of the sampling fraction.
-    remaining = np.where(size > rows * 1.001, 1 - divide(rows, size), 1)
-    simple = remaining * size * divide(squares, rows - 1)
-    return variance / np.where(simple > 1e-12 * divide(scope.sum(weighted) ** 2, rows), simple, np.nan)

@@ -8,8 +8,9 @@ import numpy as np
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics.arrays import Floats, Mask, divide
-from steelyard.numerics.estimands import Difference, Estimand, Gini, Proportion, Quantile
-from steelyard.numerics.intervals import Spread, binomial_limits, logit_limits, student
+from steelyard.numerics.estimands import Difference, Estimand, Quantile
+from steelyard.numerics.intervals import Spread
+from steelyard.numerics.limits import limits
 from steelyard.numerics.posterior import posterior_spread
 from steelyard.survey import options
 from steelyard.survey.replication import METHODS, NoReplicates, Replication, Replicator
@@ -20,7 +21,7 @@ VARIANCES = ("robust", "linearization", "posterior", *METHODS, "replicates")
 
 @dataclass
 class Assessment:
-    """One estimand's figures by domain. `variance` is that of `smooth`, whose influence values are kept."""
+    """One estimand's figures by domain."""
 
     estimate: Floats
     se: Floats
@@ -28,16 +29,14 @@ class Assessment:
     upper: Floats
     df: Floats
     notes: list[str | None]
-    smooth: Estimand
-    influence: Floats
-    variance: Floats
+    deff: Floats
 
     def withhold(self, where: Mask, reason: str, *, keep_se: bool = False) -> None:
         for index in np.flatnonzero(where):
             self.lower[index] = self.upper[index] = np.nan
             self.notes[index] = reason
             if not keep_se:
-                self.se[index] = self.variance[index] = np.nan
+                self.se[index] = self.deff[index] = np.nan
 
 
 def replicator(state: State, variance: Any) -> Replicator | None:
@@ -100,14 +99,13 @@ def assess(
             spread = Spread.symmetric(scores.variance, df, confidence)
 
         exact = ~np.isnan(value) & _is_census(state, estimand)
-        se, lower, upper = _limits(estimand, value, centre, spread, weights, method, confidence, exact)
-        result = Assessment(
-            value, se, lower, upper, spread.df, [note] * scope.count, target, influence, spread.se**2
-        )
+        se, lower, upper = limits(estimand, value, centre, spread, weights, method, confidence, exact)
+        deff = _design_effect(target, influence, spread.se**2, weights)
+        result = Assessment(value, se, lower, upper, spread.df, [note] * scope.count, deff)
         if reason is not None:
             result.withhold(np.ones(scope.count, bool), reason)
         else:
-            _withhold_unsupported(result, estimand, clusters, exact, state, method, confidence)
+            _withhold_unsupported(result, estimand, influence, clusters, exact, state, method, confidence)
         results.append(result)
     return method, results
 
@@ -118,70 +116,10 @@ def _is_census(state: State, estimand: Estimand) -> Mask:
     return scope.sum(scope.ones * ~settled) == 0 if settled.any() else np.zeros(scope.count, bool)
 
 
-def _limits(
-    estimand: Estimand,
-    value: Floats,
-    centre: Floats,
-    spread: Spread,
-    weights: Floats,
-    method: str,
-    confidence: float,
-    exact: Mask,
-) -> tuple[Floats, Floats, Floats]:
-    """The standard error and the limits, on the scale that suits the estimand."""
-    lower, upper = centre + spread.below, centre + spread.above
-    if isinstance(estimand, Quantile) and method != "posterior":
-        if method == "robust":
-            lower, upper = _quantile_shares(estimand, centre, spread, weights, confidence, exact)
-        # Where calibration fixes the share at or below the estimate, the quantile lies before the next value.
-        fixed = (spread.se == 0) & ~exact
-        upper = np.where(fixed, centre + 1e-9, upper)
-        lower, upper = (estimand.ranking.quantile(weights, share) for share in (lower, upper))
-        lower, upper = np.minimum(lower, value), np.maximum(upper, value)
-        return (upper - lower) / (2 * student(spread.df, confidence)), lower, upper
-    if isinstance(estimand, Proportion):
-        if method not in ("posterior", "robust"):
-            lower, upper = logit_limits(value, spread)
-        edge = ((value <= 1e-12) | (value >= 1 - 1e-12)) & ~exact
-        binomial = edge | ((spread.se > 0) & (method == "robust"))
-        size = np.where(edge, _kish(estimand, weights), _effective(value, spread, confidence))
-        low, high = binomial_limits(value, size, confidence)
-        flat = (spread.se < 1e-12) & ~edge
-        lower, upper = (
-            np.where(flat, value, np.where(binomial, b, a)) for a, b in ((lower, low), (upper, high))
-        )
-    elif not isinstance(estimand, Gini):
-        return spread.se.copy(), value + spread.below, value + spread.above
-    return spread.se.copy(), np.clip(lower, 0, 1), np.clip(upper, 0, 1)
-
-
-def _kish(estimand: Estimand, weights: Floats) -> Floats:
-    scope = estimand.scope
-    return divide(scope.dot(weights, scope.ones) ** 2, scope.dot(weights**2, scope.ones))
-
-
-def _effective(share: Floats, spread: Spread, confidence: float) -> Floats:
-    """The size of a binomial sample with this standard error, less an allowance for its degrees of freedom."""
-    allowance = (student(np.full(1, np.inf), confidence) / student(spread.df, confidence)) ** 2
-    return divide(np.abs(share * (1 - share)), spread.se**2) * allowance
-
-
-def _quantile_shares(
-    estimand: Quantile, below: Floats, spread: Spread, weights: Floats, confidence: float, exact: Mask
-) -> tuple[Floats, Floats]:
-    """The shares whose quantiles are the limits: centred on the share asked for, which ties do not move."""
-    share = estimand.share
-    size = np.where(
-        (below < 1 - 1e-12) & (spread.se > 0), _effective(below, spread, confidence), _kish(estimand, weights)
-    )
-    low, high = binomial_limits(np.full(len(size), share), size, confidence)
-    known = exact | ((spread.se == 0) & (below < 1 - 1e-12))
-    return np.where(known, share, low), np.where(known, share, high)
-
-
 def _withhold_unsupported(
     result: Assessment,
     estimand: Estimand,
+    influence: Floats,
     clusters: Floats,
     exact: Mask,
     state: State,
@@ -191,7 +129,7 @@ def _withhold_unsupported(
     scope = estimand.scope
     if (result.lower == result.upper).any():
         # No spread at all is believable only when calibration or a census removed it.
-        idle = scope.sum(np.abs(result.influence)) == 0
+        idle = scope.sum(np.abs(influence)) == 0
         same = (result.lower == result.upper) & idle & ~exact
         result.withhold(
             same, "No interval: the respondents' values do not vary enough to give one.", keep_se=True
@@ -210,3 +148,15 @@ def _withhold_unsupported(
     result.withhold(np.isnan(result.estimate), "No estimate: its denominator is 0.")
     result.estimate = np.where(scope.rows == 0, np.nan, result.estimate)
     result.withhold(scope.rows == 0, "No estimate: no respondent has a value.")
+
+
+def _design_effect(estimand: Estimand, influence: Floats, variance: Floats, weights: Floats) -> Floats:
+    """The variance over that of a simple random sample of as many respondents from the domain."""
+    scope = estimand.scope
+    rows, size = scope.rows, scope.dot(weights, scope.ones)
+    weighted = weights * influence
+    squares = scope.dot(weighted, influence) - divide(scope.sum(weighted) ** 2, size)
+    # Weights that sum to about the sample size say nothing of the sampling fraction.
+    remaining = np.where(size > rows * 1.001, 1 - divide(rows, size), 1)
+    simple = remaining * size * divide(squares, rows - 1)
+    return variance / np.where(simple > 1e-12 * divide(scope.sum(weighted) ** 2, rows), simple, np.nan)
