@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Calibration:
     penalty: Floats | None = None
     households: Ints | None = None
     trims: bool = False
-    limits: tuple[Floats, Floats] | None = None
+    limits: tuple[Any, Any] | None = None
 
     def bounds(self, weights: Floats, draw: Draw) -> tuple[Floats | None, Floats | None]:
         """The bounds on each row's new weight, or None on a side that has none."""
@@ -65,7 +66,12 @@ class Calibration:
         with np.errstate(invalid="ignore"):
             floor, ceiling = map(draw.scaled, self.limits)
         # In a replicate the earlier bounds were others, which the incoming weights met.
-        return np.maximum(np.fmin(floor, weights), lower), np.minimum(np.fmax(ceiling, weights), upper)
+        floor, ceiling = np.fmin(floor, weights), np.fmax(ceiling, weights)
+        # Certainty units keep their weights, unless those are themselves outside the new bounds.
+        held = self.certain & (lower <= weights) & (weights <= upper)
+        return np.where(held, weights, np.maximum(floor, lower)), np.where(
+            held, weights, np.minimum(ceiling, upper)
+        )
 
     def burdened_by_certainty(self, weights: Floats) -> bool:
         """Whether holding the certainty units would leave the others more to make up than their sampling error.

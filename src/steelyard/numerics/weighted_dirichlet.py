@@ -143,7 +143,7 @@ def _mean(problem: Problem, units: GammaUnits, effort: float) -> Mean | None:
     if len(ranged):
         values = matrix.dense[ranged - matrix.split]
         # With at least one person a unit, the total lies well within this.
-        far = np.where(values.any(axis=1), 2 * np.abs(values).max(axis=1), 1) * targets[0]
+        far = 2 * np.abs(values).max(axis=1) * targets[0]
         low, high = np.maximum(problem.low[ranged], -far), np.minimum(problem.high[ranged], far)
         if (low > high).any():
             return None

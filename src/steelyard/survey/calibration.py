@@ -98,19 +98,23 @@ def trim(state: State, lower: float | None, upper: float | None) -> CalibrationS
             FREE[i] if end is None else end for i, end in enumerate(last.operation.bounds(before, SAMPLE))
         )
         ceiling = ceiling if last.result.cap is None else np.minimum(ceiling, last.result.cap)
-        held = last.result.slopes == 0
+        held = last.operation.certain if last.operation.trims else last.result.slopes == 0
     else:
         counted, households, (floor, ceiling) = state.origin.status.respondent, None, FREE
         matrix, rows = constraints(state.origin.frame, Targets(size=1), counted, [], state.current)
         held = state.origin.certain[1]
-    # Certainty units keep their weights, unless those are themselves outside the bounds.
-    held = held & (state.current >= bounds[0]) & (state.current <= bounds[1])
-    limits = np.where(held, state.current, floor), np.where(held, state.current, ceiling)
     counted = counted & (state.current != 0)
     totals = matrix.dot(state.current * counted).tolist()
     rows = [replace(row, low=total, high=total, variance=0.0) for row, total in zip(rows, totals)]
     operation = _operation(state, matrix, rows, counted, "raking")
-    operation = replace(operation, weight_bounds=bounds, households=households, trims=True, limits=limits)
+    operation = replace(
+        operation,
+        weight_bounds=bounds,
+        households=households,
+        trims=True,
+        limits=(floor, ceiling),
+        certain=held,
+    )
     result = _solve(state, operation, rows)
     outside = int((counted & ((state.current < bounds[0]) | (state.current > bounds[1]))).sum())
     note = f"{outside:,} of the weights lay outside the bounds and were trimmed."
