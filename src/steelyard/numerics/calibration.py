@@ -37,9 +37,7 @@ class Calibration:
     design: Floats
     certain: Mask
     settled: Mask
-    uncertainty: (
-        Floats  # the variance of each target about the true total, as replicates and errors must show it
-    )
+    uncertainty: Floats  # the variance of each target about the true total
     estimated: Mask
     numeric: Mask  # the rows that are totals of numeric columns
     ratio_bounds: Pair = FREE

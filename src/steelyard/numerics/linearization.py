@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from steelyard.numerics.arrays import Floats, Ints, Mask, sums
-from steelyard.numerics.constraints import ConstraintMatrix, Margin, whitening
+from steelyard.numerics.constraints import ConstraintMatrix, whitening
 from steelyard.numerics.stages import Design, Squares
 
 
@@ -226,7 +226,3 @@ class Linearization:
             gram = np.block([[blocks[i, j] for j in count] for i in count]) if matrices else np.zeros((0, 0))
             out.append((squares, matrices, weights, gram))
         return out
-
-
-def classes_matrix(codes: Ints, count: int) -> ConstraintMatrix:
-    return ConstraintMatrix.from_margins([Margin(codes, count)], np.zeros((0, len(codes))))

@@ -25,9 +25,7 @@ class Mean:
     value: Floats
     route: str
     error: float  # an estimate of the worst relative error of a component
-    slopes: Floats | None = (
-        None  # how fast each component moves with its tilt: its variance at the saddlepoint
-    )
+    slopes: Floats | None = None  # each component's variance at the saddlepoint
 
 
 def tolerance(constraints: int) -> float:

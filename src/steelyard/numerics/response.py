@@ -7,8 +7,8 @@ import numpy as np
 
 from steelyard.numerics import newton
 from steelyard.numerics.arrays import Floats, Ints, Mask, divide, sums
-from steelyard.numerics.constraints import ConstraintMatrix
-from steelyard.numerics.linearization import Sensitivity, classes_matrix
+from steelyard.numerics.constraints import ConstraintMatrix, Margin
+from steelyard.numerics.linearization import Sensitivity
 from steelyard.numerics.resampling import SAMPLE, Draw
 
 
@@ -52,7 +52,7 @@ class Transfer:
         gain = divide(after, before)
         taken = gain * self.receivers
         shift = self._involved - taken
-        matrix = classes_matrix(self.classes, self.count)
+        matrix = ConstraintMatrix.from_margins([Margin(self.classes, self.count)], np.zeros((0, len(gain))))
         response_shift = -taken if self.is_response else shift
         return Sensitivity(matrix, gain, after * self.receivers, shift, response_shift, diagonal=True)
 

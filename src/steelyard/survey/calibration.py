@@ -150,10 +150,9 @@ def _refuse_unusable(targets: Targets, given: dict[str, Any], lower: float, uppe
 def _refuse_extrapolation(operation: Calibration, rows: list[Row]) -> None:
     """Negative weights can give a mean beyond every respondent's value, but such a target is nearly always a slip."""
     for row, column in zip(rows[operation.matrix.split :], operation.matrix.dense):
-        values = column[operation.counted]
         if not (operation.sized and row.kind == "total"):
             continue
-        mean = row.low / rows[0].low
+        values, mean = column[operation.counted], row.low / rows[0].low
         if not values.min() - 1e-9 * abs(mean) <= mean <= values.max() + 1e-9 * abs(mean):
             raise SteelyardError(
                 f"The targets cannot be reached (infeasible) without negative weights: with {row}, the mean "
@@ -179,21 +178,21 @@ def _operation(
     state: State, matrix: Any, rows: list[Row], counted: Mask, method: str | Dirichlet
 ) -> Calibration:
     low, high, variance = np.array([(row.low, row.high, row.variance) for row in rows]).T
-    uncertainty = variance * [row.kind == "estimate" for row in rows]
-    origin, sized = state.origin, rows[0].kind == "size"
+    certain, settled = state.origin.certain
     return Calibration(
-        matrix,
-        low,
-        high,
-        variance,
-        sized,
-        counted,
-        method,
-        origin.weights,
-        *origin.certain,
-        uncertainty,
-        np.isnan(low),
-        np.array([row.kind in ("total", "estimate", "range", "shape") for row in rows]),
+        matrix=matrix,
+        low=low,
+        high=high,
+        variance=variance,
+        sized=rows[0].kind == "size",
+        counted=counted,
+        method=method,
+        design=state.origin.weights,
+        certain=certain,
+        settled=settled,
+        uncertainty=variance * [row.kind == "estimate" for row in rows],
+        estimated=np.isnan(low),
+        numeric=np.array([row.kind in ("total", "estimate", "range", "shape") for row in rows]),
     )
 
 

@@ -119,7 +119,7 @@ def _numbers_to_draw(plan: Plan, strata: Labels, counts: Floats, sizes: Floats) 
 
 def _chances(plan: Plan, frame: Frame) -> Floats:
     ramp = not isinstance(plan.response, str | Real)
-    if ramp != (plan.response_along is not None) or (ramp and np.shape(plan.response) != (2,)):
+    if ramp != (plan.response_along is not None) or (ramp and not options.is_pair(plan.response)):
         raise SteelyardError(
             "A `response` that is a pair (first, last) goes with the column `response_along`."
         )
