@@ -1,6 +1,7 @@
 """The error and the warning that every layer raises, and the wording that they share."""
 
 from collections.abc import Iterable
+lazy from difflib import get_close_matches
 
 
 class SteelyardError(ValueError):
@@ -20,8 +21,6 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> SteelyardError:
     """The error for a name that is not among the known ones, with the nearest of them."""
-    from difflib import get_close_matches
-
     names = {str(item).casefold(): repr(item) for item in known}
     nearest = get_close_matches(str(name).casefold(), names, n=1)
     hint = f"Did you mean {names[nearest[0]]}?" if nearest else f"Choose from {listing(names.values(), 20)}."

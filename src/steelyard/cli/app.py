@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
+lazy from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -29,8 +30,6 @@ _ALIASES = {"-o": "--output", "--seed": "--rng"}
 
 
 def _version() -> str:
-    from importlib.metadata import version
-
     return version("steelyard")
 
 

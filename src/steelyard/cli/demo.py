@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+lazy import numpy as np
+lazy import polars as pl
+
 from steelyard.cli import options, printing
+lazy from steelyard.files.runs import check_report_path, write_report
+lazy from steelyard.survey.plan import Plan
+lazy from steelyard.survey.sample import Sample
+lazy from steelyard.survey.table import Table
+lazy from steelyard.survey.targets import Targets
 
 UNITS, DRAWN = 5000, 400
 
@@ -22,12 +30,6 @@ def demo(*, report: Path | None = None, rng: int = 1, format: options.Form = "te
     rng:
         The seed of the sample.
     """
-    from steelyard.files.runs import check_report_path, write_report
-    from steelyard.survey.plan import Plan
-    from steelyard.survey.sample import Sample
-    from steelyard.survey.table import Table
-    from steelyard.survey.targets import Targets
-
     if report:
         check_report_path(report)
     population = _businesses()
@@ -70,9 +72,6 @@ def demo(*, report: Path | None = None, rng: int = 1, format: options.Form = "te
 
 def _businesses() -> Any:
     """Staff are lognormal, and sales grow faster than staff."""
-    import numpy as np
-    import polars as pl
-
     rng = np.random.default_rng(0)
     staff = np.ceil(rng.lognormal(2.3, 1.0, UNITS))
     return pl.DataFrame(

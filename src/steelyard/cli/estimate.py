@@ -8,6 +8,7 @@ from steelyard.errors import SteelyardError
 from steelyard.files.atomic import check_destination
 from steelyard.files.formats import format_of
 from steelyard.files.sections import Report
+lazy from steelyard.files.estimating import NOTHING
 
 
 def estimate(
@@ -48,8 +49,6 @@ def estimate(
     output:
         Also write the estimates to this file (also -o). The extension tells the format.
     """
-    from steelyard.files.estimating import NOTHING
-
     recipes = recipes or options.Recipes()
     recipe = options.recipe_of(
         file,

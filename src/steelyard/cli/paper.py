@@ -1,6 +1,7 @@
 """steelyard paper"""
 
 from steelyard.cli import options, printing
+lazy from steelyard.studies.paper import study
 
 
 def paper(
@@ -28,6 +29,4 @@ def paper(
     workers:
         The most processes to use. Default: the local cores.
     """
-    from steelyard.studies.paper import study
-
     printing.show(list(study(samples=samples, rng=rng, workers=workers, full=not main_only).items()), format)

@@ -9,13 +9,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from steelyard.files import sections
-
-if TYPE_CHECKING:
-    from steelyard.survey.estimation import Estimates
-    from steelyard.survey.table import Table
+lazy from steelyard.files.writing import write_frame
+lazy from steelyard.survey.estimation import Estimates
+lazy from steelyard.survey.table import Table
 
 Format = Literal["text", "csv", "json"]
 Titled = Sequence[tuple[str, "Table"]]
@@ -74,7 +73,7 @@ def notes(messages: Iterable[str]) -> None:
             say("Note", message)
 
 
-def titled(estimates: Iterable["Estimates"]) -> Titled:
+def titled(estimates: Iterable[Estimates]) -> Titled:
     return [(table.kind, table) for table in estimates]
 
 
@@ -117,16 +116,11 @@ def show(tables: Titled, form: Format, heading: str | None = "table") -> None:
     csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *rows])
 
 
-def _text(table: "Table") -> str:
-    from steelyard.survey.table import Table
-
+def _text(table: Table) -> str:
     worded = {"note": [note and as_flags(note) for note in table["note"]]} if "note" in table.columns else {}
     return Table(table.columns | worded).to_text()
 
 
 def write(tables: Titled, path: Path, heading: str | None) -> None:
     """Write tables to a file, as one."""
-    from steelyard.files.writing import write_frame
-    from steelyard.survey.table import Table
-
     write_frame(Table(stacked(tables, heading)).to_polars(), path)

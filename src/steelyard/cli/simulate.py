@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from steelyard.cli import options, printing
 from steelyard.errors import SteelyardError
 from steelyard.files import sections
 from steelyard.files.atomic import check_destination
 from steelyard.files.recipe import Recipe
-
-if TYPE_CHECKING:
-    from steelyard.files.columns import Roles
-    from steelyard.files.contents import Table
-    from steelyard.files.weighting import Weighting
-    from steelyard.survey.plan import Plan
+lazy from steelyard.files import contents, estimating
+lazy from steelyard.files.columns import Roles, as_read, located
+lazy from steelyard.files.tables import read_table
+lazy from steelyard.files.weighting import FROM_POPULATION, Weighting
+lazy from steelyard.files.writing import write_table
+lazy from steelyard.survey import simulation
+lazy from steelyard.survey.plan import ADDED, Plan
+lazy from steelyard.survey.table import Table
 
 _SIZES = "--n 150, or --n North=40 South=60"
 
@@ -44,9 +46,7 @@ class Drawing(sections.Section):
         except ValueError:
             return given[0]
 
-    def roles(self) -> "Roles":
-        from steelyard.files.columns import Roles
-
+    def roles(self) -> Roles:
         roles = Roles()
         roles.add("level", self.strata)
         roles.add("id", self.cluster)
@@ -58,10 +58,7 @@ class Drawing(sections.Section):
         )
         return roles
 
-    def plan(self, table: "Table", frame: Any) -> "Plan":
-        from steelyard.files.columns import as_read
-        from steelyard.survey.plan import Plan
-
+    def plan(self, table: contents.Table, frame: Any) -> Plan:
         if len(self.n) == 1 and "=" not in self.n[0]:
             n = sections.number(self.n[0], int, _SIZES)
         else:
@@ -138,11 +135,6 @@ def simulate(
 
 
 def _draw(file: Path, path: Path, drawing: Drawing, reading: sections.Reading, seed: int) -> None:
-    from steelyard.files.columns import located
-    from steelyard.files.tables import read_table
-    from steelyard.files.writing import write_table
-    from steelyard.survey.plan import ADDED
-
     check_destination(path, inputs=[file], offer_overwrite=False)
     roles = drawing.roles()
     table = read_table(file, columns=roles.by_name, **reading.given())
@@ -160,9 +152,7 @@ def _draw(file: Path, path: Path, drawing: Drawing, reading: sections.Reading, s
 
 def _weightings(
     paths: list[Path], typed: Recipe, file: Path, reading: sections.Reading
-) -> dict[str, "Weighting"]:
-    from steelyard.files.weighting import FROM_POPULATION, Weighting
-
+) -> dict[str, Weighting]:
     def on_population(step: sections.Calibration) -> sections.Calibration:
         if step.given("targets", "population") or not step.given(*FROM_POPULATION, "shape", "method"):
             return step
@@ -193,16 +183,11 @@ def _simulate(
     file: Path,
     drawing: Drawing,
     reading: sections.Reading,
-    weightings: dict[str, "Weighting"],
+    weightings: dict[str, Weighting],
     estimates: list[sections.Estimands],
     variance: sections.Variance,
     settings: dict[str, Any],
 ) -> Any:
-    from steelyard.files import estimating
-    from steelyard.files.columns import located
-    from steelyard.files.tables import read_table
-    from steelyard.survey.simulation import simulate
-
     if variance.replicates:
         raise SteelyardError("Simulated samples come without replicate weights. Leave out `replicates`.")
     estimating.refuse_idle(variance)
@@ -216,12 +201,11 @@ def _simulate(
     estimators = estimating.estimators(estimates, method, table, frame)
     matched = {name: weighting.matched(table, frame) for name, weighting in weightings.items()}
     with located(table):
-        return simulate(frame, drawing.plan(table, frame), matched, estimators, **settings)
+        return simulation.simulate(frame, drawing.plan(table, frame), matched, estimators, **settings)
 
 
 def _for_people(table: Any) -> printing.Titled:
     """The wide table as two that fit a screen."""
-    from steelyard.survey.table import Table
 
     def part(plain: list[str], measures: list[str]) -> Table:
         names = [

@@ -6,6 +6,11 @@ from steelyard.cli import options, printing
 from steelyard.errors import SteelyardError
 from steelyard.files import sections
 from steelyard.files.atomic import check_destination
+lazy from steelyard.files.columns import Roles
+lazy from steelyard.files.tables import read_table
+lazy from steelyard.files.targets import write_targets, write_template
+lazy from steelyard.files.weighting import margins, population_targets
+lazy from steelyard.survey.frame import names
 
 
 def targets(
@@ -38,9 +43,6 @@ def targets(
     overwrite:
         Allow the output to replace the input, or a template to replace any file.
     """
-    from steelyard.files.targets import write_targets
-    from steelyard.files.weighting import population_targets
-
     figures, reading = figures or sections.Figures(), reading or sections.Reading()
     check_destination(output, inputs=[file], overwrite=overwrite)
     if template:
@@ -55,12 +57,6 @@ def targets(
 def _template(
     file: Path, output: Path, figures: sections.Figures, reading: sections.Reading, overwrite: bool
 ) -> None:
-    from steelyard.files.columns import Roles
-    from steelyard.files.tables import read_table
-    from steelyard.files.targets import write_template
-    from steelyard.files.weighting import margins
-    from steelyard.survey.frame import names
-
     if stray := figures.given("totals_by", "quantiles", "shape"):
         raise SteelyardError(
             f"A template has rows for --counts and --totals only. Leave out `{next(iter(stray))}`."

@@ -40,7 +40,7 @@ class Companion:
     exported: Variance = field(default_factory=Variance)
 
     @classmethod
-    def of(cls, weighting: Weighting, **others: Any) -> "Companion":
+    def of(cls, weighting: Weighting, **others: Any) -> Companion:
         blank: dict[str, Any] = dict.fromkeys(SOURCE)
         return cls(
             nonresponse=weighting.nonresponse,

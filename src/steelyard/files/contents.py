@@ -101,7 +101,7 @@ class Table:
         sheet = f", sheet {self.sheet!r}" if self.sheet else ""
         return f"{self.path}{sheet}, {self.line(row)}"
 
-    def take(self, rows: pl.Series) -> "Table":
+    def take(self, rows: pl.Series) -> Table:
         """The table with only some rows, which are counted from 0."""
         return replace(
             self,

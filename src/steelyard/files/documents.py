@@ -6,6 +6,8 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
+lazy import tomli_w
+
 from steelyard.errors import SteelyardError, unknown
 from steelyard.files.atomic import atomic_write
 
@@ -15,7 +17,7 @@ Document = TypeVar("Document")
 _WORDS = {str: "text", Path: "a path", int: "a whole number", float: "a number", bool: "true or false"}
 
 
-def load(kind: type[Document], path: Path) -> Document:
+def load[Document](kind: type[Document], path: Path) -> Document:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SteelyardError(
@@ -41,8 +43,6 @@ def load(kind: type[Document], path: Path) -> Document:
 
 
 def save(document: Any, path: Path, heading: str) -> None:
-    import tomli_w
-
     text = tomli_w.dumps({"format": FORMAT} | _plain(document, _folder(path)), multiline_strings=True)
     with atomic_write(path) as scratch:
         scratch.write_text(f"# {heading}\n{text}", encoding="utf-8")

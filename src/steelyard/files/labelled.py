@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+lazy import pyreadstat
 
 from steelyard.errors import SteelyardError, listing
 from steelyard.files import numbers
@@ -24,8 +25,6 @@ _NAMES = {
 
 def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -> Table:
     """Read a statistical package's file. A SAS data set takes its value labels from `catalogue`."""
-    import pyreadstat
-
     kind = format_of(path)
     readers: dict[str, Any] = {
         "SPSS": pyreadstat.read_sav,
@@ -130,7 +129,6 @@ def keeps_codes(path: Path, cells: pl.Series, labels: Mapping[Any, str]) -> bool
 
 def write_labelled(frame: pl.DataFrame, path: Path, codebook: Codebook) -> None:
     """Write a frame with as much of the codebook as the format holds."""
-    import pyreadstat
 
     def present(entries: Mapping[str, Any]) -> dict[str, Any]:
         return {name: entry for name, entry in entries.items() if name in frame}

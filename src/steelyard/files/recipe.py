@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from steelyard.errors import SteelyardError
 from steelyard.files import documents
@@ -17,9 +17,7 @@ from steelyard.files.sections import (
     Report,
     Variance,
 )
-
-if TYPE_CHECKING:
-    from steelyard.files.runs import Run
+lazy from steelyard.files.runs import Run, run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +38,7 @@ class Recipe:
     report: Report = field(default_factory=Report)
 
     @classmethod
-    def load(cls, path: FilePath) -> "Recipe":
+    def load(cls, path: FilePath) -> Recipe:
         """Read a recipe. Its paths are relative to its own folder."""
         return documents.load(cls, Path(path).expanduser())
 
@@ -50,17 +48,15 @@ class Recipe:
         check_recipe_path(path)
         documents.save(self, path, "A steelyard recipe. Paths are relative to this file.")
 
-    def run(self, *, workers: int | None = None, executor: Any = None, overwrite: bool = False) -> "Run":
+    def run(self, *, workers: int | None = None, executor: Any = None, overwrite: bool = False) -> Run:
         """Weight, estimate, and write the files that the recipe names: all of them, or none.
 
         workers, executor: where replicates run.
         overwrite: allow the output to replace an input or an existing column.
         """
-        from steelyard.files.runs import run
-
         return run(self, workers=workers, executor=executor, overwrite=overwrite)
 
-    def under(self, other: "Recipe") -> "Recipe":
+    def under(self, other: Recipe) -> Recipe:
         """This recipe, with the options that are set in `other` in place of its own."""
         calibration, estimates = other.calibration or self.calibration, other.estimates or self.estimates
         if other.calibration and self.calibration:

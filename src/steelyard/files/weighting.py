@@ -95,9 +95,7 @@ class Weighting:
     steps: Sequence[tuple[Calibration, Targets | None]] = ()
 
     @classmethod
-    def of(
-        cls, nonresponse: Nonresponse, calibration: Sequence[Calibration], reading: Reading
-    ) -> "Weighting":
+    def of(cls, nonresponse: Nonresponse, calibration: Sequence[Calibration], reading: Reading) -> Weighting:
         if nonresponse.one_class and nonresponse.given("adjust_by", "propensity"):
             raise SteelyardError("`one_class` cannot go with `adjust_by` or `propensity`. Keep one.")
         if any(step.shape and step.no_shape for step in calibration):
@@ -109,7 +107,7 @@ class Weighting:
         """Whether no step would make up for any nonrespondents."""
         return not self.nonresponse.given() and not any(targets for _, targets in self.steps)
 
-    def in_one_class(self) -> "Weighting":
+    def in_one_class(self) -> Weighting:
         return replace(self, nonresponse=Nonresponse(one_class=True))
 
     @property
@@ -139,7 +137,7 @@ class Weighting:
                     None if step.no_shape else targets.shape,
                 )
 
-    def matched(self, table: Table, frame: pl.DataFrame) -> "Weighting":
+    def matched(self, table: Table, frame: pl.DataFrame) -> Weighting:
         """With the targets' levels as the frame has them, whether they were typed as labels or as codes."""
 
         def renamed(columns: Any, figures: Any) -> dict[Any, float]:

@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
+lazy import fastexcel
+lazy import xlsxwriter
 
 from steelyard.errors import SteelyardError, unknown
 from steelyard.files import layout, numbers
@@ -25,8 +27,6 @@ _FIRST_SAFE_YEAR = 1901  # Excel has no dates before 1900, and takes 1900 for a 
 
 def read_workbook(path: Path, columns: Sequence[str], *, sheet: str | int | None, hand_typed: bool) -> Table:
     """Read the named sheet, or else the first that has the most of `columns`."""
-    import fastexcel
-
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
@@ -150,8 +150,6 @@ def write_workbook(
     number_cells: Mapping[str, pl.Series],
 ) -> None:
     """Write one sheet. Text is always stored as text, never as a formula or a link."""
-    import xlsxwriter
-
     for cells in frame.select(pl.col(pl.String)):
         if (cells.str.len_chars() > MAX_CELL_CHARACTERS).any():
             raise ValueError(f"column {cells.name!r} has text of over {MAX_CELL_CHARACTERS:,} characters")

@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
+lazy import numpy as np
 
 from steelyard.errors import SteelyardError, listing
 from steelyard.files import delimited, labelled, numbers, workbooks
 from steelyard.files.atomic import FilePath, atomic_write, check_destination, same_file
 from steelyard.files.contents import Codebook, Dialect, Table
 from steelyard.files.formats import LABELLED, first_line, format_of
-
-if TYPE_CHECKING:
-    import numpy as np
 
 
 def check_output(
@@ -54,7 +52,7 @@ def _check_fit(path: Path, rows: int, names: list[str]) -> None:
 def write_table(
     table: Table,
     path: FilePath,
-    new_columns: Mapping[str, "np.ndarray"],
+    new_columns: Mapping[str, np.ndarray],
     *,
     overwrite: bool = False,
     inputs: Iterable[FilePath] = (),

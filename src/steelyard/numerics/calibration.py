@@ -150,7 +150,7 @@ class Calibration:
         cap = None if result.cap is None else by_row(result.cap)
         return replace(result, weights=by_row(result.weights), slopes=slopes, cap=cap)
 
-    def with_range_errors(self, result: Calibrated) -> "Calibration":
+    def with_range_errors(self, result: Calibrated) -> Calibration:
         """With the doubt that each range leaves: its slack's variance, as far as the range narrows the sample's."""
         if not (ranged := self.low < self.high).any():
             return self

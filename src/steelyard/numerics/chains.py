@@ -14,6 +14,7 @@ from steelyard.numerics.arrays import Floats, Ints, sums
 from steelyard.numerics.mean import Mean
 from steelyard.numerics.mixing import PIECES, Mixing, mixing
 from steelyard.numerics.standard import StandardForm
+lazy from steelyard.numerics.sampler import advance
 
 CHAINS = PIECES // 2
 _WATCHED = 64  # units of each kind that the pilot follows in a large problem
@@ -56,8 +57,6 @@ class Chains:
         average: bool = False,
     ) -> Floats:
         """Advance each chain in place, and stack their records."""
-        from steelyard.numerics.sampler import advance
-
         form, units = self.form, self.form.units
         law = form.matrix, form.targets, units.shape, units.lower, units.upper, self.spread
         with ThreadPoolExecutor() as threads:

@@ -14,6 +14,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg.lapack import dpstrf, dtrtri
+lazy from scipy.sparse import csc_array, vstack
 
 from steelyard.numerics.arrays import Floats, Ints, Mask, chunks, compact, cross, divide, sums
 
@@ -37,8 +39,6 @@ def assemble(rows: Ints, columns: Ints, values: Floats, shape: tuple[int, int]) 
 
 
 def _sparse(entries: Any, shape: tuple[int, int] | None = None) -> Any:
-    from scipy.sparse import csc_array
-
     return csc_array(entries, shape=shape)
 
 
@@ -63,7 +63,7 @@ class ConstraintMatrix:
     cell: Ints | None = None  # None: each unit is its own cell, or there is no table
 
     @classmethod
-    def from_margins(cls, margins: Sequence[Margin], dense: Floats) -> "ConstraintMatrix":
+    def from_margins(cls, margins: Sequence[Margin], dense: Floats) -> ConstraintMatrix:
         """The margins' rows, in order, above the dense rows."""
         if not margins:
             return cls(dense)
@@ -81,7 +81,7 @@ class ConstraintMatrix:
     @classmethod
     def of_groups(
         cls, codes: Ints, levels: int, groups: Ints, count: int, values: Floats
-    ) -> "ConstraintMatrix":
+    ) -> ConstraintMatrix:
         """The sums of the values, with one row a level and one column a group."""
         return cls(np.zeros((0, count)), assemble(codes, groups, values, (levels, count)))
 
@@ -160,7 +160,7 @@ class ConstraintMatrix:
             out[part] = np.einsum("ji,ji->i", left, values) + (own[cells] if self.split else 0)
         return np.maximum(out, 0, out=out)
 
-    def take(self, units: Ints | Mask) -> "ConstraintMatrix":
+    def take(self, units: Ints | Mask) -> ConstraintMatrix:
         """The columns of some units."""
         dense = np.ascontiguousarray(self.dense[:, units])
         if not self.split:
@@ -170,11 +170,11 @@ class ConstraintMatrix:
         present, cell = compact(self.cell[units], self.table.shape[1])
         return ConstraintMatrix(dense, self.table[:, present], cell)
 
-    def rows(self, keep: Mask) -> "ConstraintMatrix":
+    def rows(self, keep: Mask) -> ConstraintMatrix:
         """Some of the constraints."""
         return ConstraintMatrix(self.dense[keep[self.split :]], self.table[keep[: self.split]], self.cell)
 
-    def grouped(self, groups: Ints, count: int, weights: Floats) -> "ConstraintMatrix":
+    def grouped(self, groups: Ints, count: int, weights: Floats) -> ConstraintMatrix:
         """One column a group of units: the sum of its weighted columns."""
         dense = np.array([sums(groups, row * weights, count) for row in self.dense]).reshape(-1, count)
         if not self.split:
@@ -185,7 +185,7 @@ class ConstraintMatrix:
             return ConstraintMatrix(dense, self.table @ members)
         return ConstraintMatrix(dense, _sparse(self.table) @ _sparse(members))
 
-    def cross(self, other: "ConstraintMatrix", weights: Floats) -> Floats:
+    def cross(self, other: ConstraintMatrix, weights: Floats) -> Floats:
         """A diag(v) B', with B another matrix on the same units."""
         if other is self:
             return self.gram(weights)
@@ -215,13 +215,13 @@ class ConstraintMatrix:
             entries.col, entries.data * multipliers[entries.row, groups[entries.col]], len(groups)
         )
 
-    def spread(self, groups: Ints) -> "ConstraintMatrix":
+    def spread(self, groups: Ints) -> ConstraintMatrix:
         """The matrix in which each unit has its group's column."""
         return ConstraintMatrix(
             self.dense[:, groups], self.table, groups if self.cell is None else self.cell[groups]
         )
 
-    def with_slacks(self, rows: Ints) -> "ConstraintMatrix":
+    def with_slacks(self, rows: Ints) -> ConstraintMatrix:
         """One more column for each of the dense rows given, with -1 in that row."""
         extra = -(np.arange(self.split, self.shape[0])[:, None] == rows).astype(float)
         dense = np.hstack([self.dense, extra])
@@ -234,8 +234,6 @@ class ConstraintMatrix:
 
     def tosparse(self) -> Any:
         """A itself, by rows, where each unit is its own cell."""
-        from scipy.sparse import vstack
-
         return vstack([_sparse(part) for part in (self.table, self.dense) if part.shape[0]], format="csr")
 
     def toarray(self) -> Floats:
@@ -245,8 +243,6 @@ class ConstraintMatrix:
 
 def whitening(gram: Floats) -> Floats:
     """A basis W of the independent constraints with W' H W = I, so that W W' inverts H where it can."""
-    from scipy.linalg.lapack import dpstrf, dtrtri
-
     scale = divide(1.0, np.sqrt(np.abs(gram.diagonal())))
     factor, order, rank, _ = dpstrf(gram * scale * scale[:, None], tol=1e-12 + 1e-15 * len(gram))
     basis = np.zeros((len(gram), rank))

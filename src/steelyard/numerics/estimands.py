@@ -50,7 +50,7 @@ class Estimand:
         """How the estimate of each row's own domain changes with that row's weight."""
         raise NotImplementedError
 
-    def smooth(self, weights: Floats, value: Floats) -> "Estimand":
+    def smooth(self, weights: Floats, value: Floats) -> Estimand:
         """The estimand whose variance gives this one's interval."""
         return self
 
@@ -81,7 +81,7 @@ class Ratio(Estimand):
 
 class Mean(Ratio):
     @classmethod
-    def of(cls, scope: Scope, y: Floats) -> "Mean":
+    def of(cls, scope: Scope, y: Floats) -> Mean:
         return cls(scope, y, scope.ones)
 
 
@@ -99,7 +99,7 @@ class Ranking:
     ends: Ints
 
     @classmethod
-    def of(cls, scope: Scope, y: Floats) -> "Ranking":
+    def of(cls, scope: Scope, y: Floats) -> Ranking:
         order = np.flatnonzero(scope.inside)
         order = order[np.argsort(y[order])]
         if scope.domain is not None:
@@ -205,7 +205,7 @@ class Difference(Estimand):
     signs: Floats  # by domain of the estimand: 1, -1 or 0
 
     @classmethod
-    def of(cls, estimand: Estimand, first: int, second: int) -> "Difference":
+    def of(cls, estimand: Estimand, first: int, second: int) -> Difference:
         signs = np.zeros(estimand.scope.count)
         signs[first], signs[second] = 1, -1
         inside = estimand.scope.inside & (estimand.scope.by_row(signs) != 0)

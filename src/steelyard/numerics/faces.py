@@ -3,19 +3,21 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import linprog
+lazy from scipy.sparse import csc_array
 
 from steelyard.errors import SteelyardError, listing
 from steelyard.numerics.arrays import Floats, Mask
 from steelyard.numerics.constraints import ConstraintMatrix
 from steelyard.numerics.polytope import Empty, Polytope
+lazy from steelyard.numerics.feasibility import Reach
+lazy from steelyard.numerics.problem import Problem
 
 _OFF = 1e-11  # the distance from a bound at which a unit counts as off it
 _MAGNIFY = 10.0  # brings the solver's least tolerance down to that distance
 
 
 def _minimise(cost: Floats, matrix: Any, targets: Floats, lower: Floats, upper: Floats) -> Floats | None:
-    from scipy.optimize import linprog
-
     bounds = _MAGNIFY * np.column_stack([lower, upper])
     options = {"primal_feasibility_tolerance": 1e-10, "presolve": False}
     result = linprog(cost, A_eq=matrix, b_eq=_MAGNIFY * targets, bounds=bounds, options=options)
@@ -28,8 +30,6 @@ def forced(matrix: Floats, targets: Floats, lower: Floats, upper: Floats) -> tup
     Each programme rewards a small step away from every bound that no earlier solution has left. When none can
     be left, those bounds are forced, and the average of the solutions is clear of all the others.
     """
-    from scipy.sparse import csc_array
-
     # Count a unit with large entries in small steps, since a little of it goes a long way.
     scale = 1 / np.maximum(np.abs(matrix).max(axis=0) / 100, 1)
     columns, width = csc_array(matrix * scale), (upper - lower) / scale
@@ -76,9 +76,6 @@ def without_idle_rows(polytope: Polytope) -> Polytope:
 
 
 def _reach(polytope: Polytope) -> Any:
-    from steelyard.numerics.feasibility import Reach
-    from steelyard.numerics.problem import Problem
-
     matrix, start = ConstraintMatrix(polytope.rows), np.ones(len(polytope.lower))
     return Reach(Problem(matrix, polytope.low, polytope.high, np.zeros(len(polytope.low)), True, start))
 

@@ -8,6 +8,8 @@ the answer is exact. So a million units cost a few small programmes.
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.optimize import linprog
 
 from steelyard.numerics.arrays import Floats, Ints, Mask, compact, divide, sums
 from steelyard.numerics.problem import Problem
@@ -149,9 +151,6 @@ class Reach:
 
 def _elastic(columns: Any, bounds: Floats, ends: Floats, cost: Floats) -> Any:
     """Minimise the cost of the amounts by which `columns` @ x, for x within its bounds, falls outside the ends."""
-    from scipy import sparse
-    from scipy.optimize import linprog
-
     count, eye = len(ends), sparse.eye_array(len(ends))
     return linprog(
         np.concatenate([np.zeros(len(bounds) + count), cost, cost]),

@@ -17,6 +17,7 @@ from math import factorial, prod
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import erfc
 
 from steelyard.numerics.arrays import Floats, chunks
 from steelyard.numerics.gamma import GammaUnits
@@ -175,8 +176,6 @@ def _windows(t: Floats) -> Floats:
 
     The smooth one converges much faster where F decays slowly, as it does for few units.
     """
-    from scipy.special import erfc
-
     r = np.abs(t) / (t[-1] or 1)
     return np.array([r <= 1, r <= 0.85, erfc((r - 0.55) / 0.125) / 2, erfc((r / 0.7 - 0.55) / 0.125) / 2])
 

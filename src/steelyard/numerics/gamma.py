@@ -14,6 +14,7 @@ from functools import cache
 from math import comb, factorial
 
 import numpy as np
+lazy from scipy.special import hyp1f1
 
 from steelyard.numerics.arrays import Floats, Ints, Mask, chunks
 
@@ -30,10 +31,10 @@ class GammaUnits:
     lower: Floats
     upper: Floats
 
-    def take(self, units: Ints | Mask | slice) -> "GammaUnits":
+    def take(self, units: Ints | Mask | slice) -> GammaUnits:
         return GammaUnits(self.shape[units], self.rate[units], self.lower[units], self.upper[units])
 
-    def tilted(self, tilt: Floats) -> "GammaUnits":
+    def tilted(self, tilt: Floats) -> GammaUnits:
         """The units with their densities multiplied by exp(tilt z)."""
         return GammaUnits(self.shape, self.rate - tilt, self.lower, self.upper)
 
@@ -66,8 +67,6 @@ class GammaUnits:
         return [factorial(r) * self.shape / self.rate ** (r + 1) for r in range(order)]
 
     def _by_kummer(self, order: int) -> list[Floats]:
-        from scipy.special import hyp1f1
-
         a, x = self.shape, self.rate * self.upper
         above, ratios = hyp1f1(1.0, a + (order + 1), x), []
         for r in reversed(range(order)):

@@ -17,7 +17,7 @@ def numbers(name: str, given: Any, *, infinite: bool = False) -> Floats:
     try:
         values = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
         values = values.astype(float, casting="unsafe" if values.dtype == object else "same_kind", copy=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SteelyardError(f"`{name}` must hold only real numbers, in rows of equal length.") from None
     bad = np.isnan(values) if infinite else ~np.isfinite(values)
     if bad.any():
@@ -62,7 +62,7 @@ def check_count(name: str, count: Any, width: int = 0) -> None:
 def generator(rng: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SteelyardError(
             f"`rng` must be a whole number from 0 up or a NumPy Generator, not {rng!r}."
         ) from None

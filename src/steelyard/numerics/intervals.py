@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.special import betaincinv, stdtrit
 
 from steelyard.numerics.arrays import Floats
 
@@ -17,7 +18,7 @@ class Spread:
     above: Floats
 
     @classmethod
-    def symmetric(cls, variance: Floats, df: Floats, confidence: float) -> "Spread":
+    def symmetric(cls, variance: Floats, df: Floats, confidence: float) -> Spread:
         se = np.sqrt(variance)
         half = student(df, confidence) * se
         return cls(se, df, -half, half)
@@ -25,8 +26,6 @@ class Spread:
 
 def student(df: Floats, confidence: float) -> Floats:
     """The multiplier of a two-sided t interval. Fewer than one degree of freedom count as one."""
-    from scipy.special import stdtrit
-
     return stdtrit(np.clip(df, 1, 1e10), (1 + confidence) / 2)
 
 
@@ -42,8 +41,6 @@ def logit_limits(share: Floats, spread: Spread) -> tuple[Floats, Floats]:
 
 def binomial_limits(share: Floats, size: Floats, confidence: float) -> tuple[Floats, Floats]:
     """Clopper and Pearson's limits for a share of an effective sample size, as Korn and Graubard use them."""
-    from scipy.special import betaincinv
-
     share, tail = np.clip(share, 0, 1), (1 - confidence) / 2
     hits, misses = share * size, (1 - share) * size
     low = np.where(share > 0, betaincinv(np.maximum(hits, 1e-12), misses + 1, tail), 0.0)

@@ -15,6 +15,12 @@ from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecuto
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import Any, TypeVar
+lazy from multiprocessing.resource_tracker import ensure_running
+
+lazy import cloudpickle
+lazy import distributed
+lazy from loky import ProcessPoolExecutor
+lazy from threadpoolctl import ThreadpoolController
 
 from steelyard.errors import SteelyardError
 
@@ -31,7 +37,7 @@ _lock, _limits = threading.Lock(), list[Any]()
 _tasks: dict[str, Callable[[int], Any]] = {}  # in a worker: what has been sent to it
 
 
-def run(
+def run[Result](
     task: Callable[[int], Result],
     count: int,
     *,
@@ -103,8 +109,6 @@ def _pool(task: Callable[[int], Any], executor: Any, cores: int) -> AbstractCont
         raise SteelyardError(
             f"`executor` must be a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}."
         )
-    import cloudpickle
-
     name, payload = uuid.uuid4().hex, cloudpickle.dumps(task)
     if executor is None:
         return _local(name, payload, cores)
@@ -116,11 +120,7 @@ def _pool(task: Callable[[int], Any], executor: Any, cores: int) -> AbstractCont
 
 @contextmanager
 def _local(name: str, payload: bytes, cores: int) -> Iterator[Pool]:
-    from loky import ProcessPoolExecutor
-
     if os.name == "posix":
-        from multiprocessing.resource_tracker import ensure_running
-
         ensure_running()  # now, because starting it later would let Ctrl-C through to a new worker
     pool = ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(name, payload))
 
@@ -149,8 +149,6 @@ def _interrupts_held() -> Iterator[None]:
 
 @contextmanager
 def _dask(name: str, payload: bytes, client: Any) -> Iterator[Pool]:
-    import distributed
-
     class Delivery(distributed.WorkerPlugin):
         """Reaches every worker once, also one that joins or restarts later."""
 
@@ -228,6 +226,4 @@ def _one_thread() -> Iterator[None]:
 @cache
 def _controller(with_scipy: bool) -> Any:
     """A controller knows only the libraries loaded before it, and SciPy brings a BLAS of its own."""
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()

@@ -8,6 +8,7 @@ is only a bound.
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.linalg import qr, solve_triangular
 
 from steelyard.numerics.arrays import Floats, Ints, Mask
 
@@ -31,7 +32,7 @@ class Polytope:
     fixed: Floats  # the values of all the others, and 0 for these
 
     @classmethod
-    def of(cls, rows: Floats, low: Floats, high: Floats, lower: Floats, upper: Floats) -> "Polytope":
+    def of(cls, rows: Floats, low: Floats, high: Floats, lower: Floats, upper: Floats) -> Polytope:
         ends = np.maximum(np.abs(np.where(low > -np.inf, low, 0)), np.abs(high))
         return cls(
             rows, low, high, ROUNDING * ends, lower, upper, np.arange(len(lower)), np.zeros(len(lower))
@@ -41,7 +42,7 @@ class Polytope:
     def equal(self) -> Mask:
         return self.low == self.high
 
-    def simplified(self) -> "Polytope":
+    def simplified(self) -> Polytope:
         """The same set with independent equalities and finite, distinct ranges. Raises `Empty` if it sees why."""
         polytope = self._normalised()
         for _ in range(3):
@@ -54,19 +55,19 @@ class Polytope:
             polytope = tighter._normalised()
         return polytope._independent()._merged() if len(polytope.free) else polytope
 
-    def keep(self, rows: Mask | Ints) -> "Polytope":
+    def keep(self, rows: Mask | Ints) -> Polytope:
         return replace(
             self, rows=self.rows[rows], low=self.low[rows], high=self.high[rows], noise=self.noise[rows]
         )
 
-    def _between(self, low: Floats, high: Floats) -> "Polytope":
+    def _between(self, low: Floats, high: Floats) -> Polytope:
         """The rows with new ends. Ends that differ only by rounding make an equality."""
         if (low > high + 30 * self.noise).any():
             raise Empty
         equal = high - low <= self.noise
         return replace(self, low=np.where(equal, high, low), high=high)
 
-    def _normalised(self) -> "Polytope":
+    def _normalised(self) -> Polytope:
         """Without fixed components, and with each row centred and its typical entry of size 1."""
         rows, lower, upper, free, fixed = self.rows, self.lower, self.upper, self.free, self.fixed
         low, high, noise = self.low, self.high, self.noise
@@ -106,7 +107,7 @@ class Polytope:
         noise = (noise + np.abs(centre) * noise[0]) / np.abs(scale)
         return Polytope(rows, low, high, noise, lower, upper, free, fixed)
 
-    def _tightened(self) -> "Polytope":
+    def _tightened(self) -> Polytope:
         """What each row implies on its own: it may be a bound, never bind, or hold only on a face of the box."""
         entries = np.count_nonzero(self.rows, axis=1)
         entries[0] = 2
@@ -143,7 +144,7 @@ class Polytope:
         tighter = replace(self, noise=noise, lower=floor, upper=ceiling)._between(low, self.high)
         return tighter if binds.all() else tighter.keep(binds)
 
-    def _as_bounds(self, entries: Ints) -> "Polytope":
+    def _as_bounds(self, entries: Ints) -> Polytope:
         """Without the rows that have one entry, which become bounds, or none."""
         if ((entries == 0) & ((self.low > 30 * self.noise) | (self.high < -30 * self.noise))).any():
             raise Empty
@@ -155,7 +156,7 @@ class Polytope:
         np.minimum.at(upper, columns, ends[1])
         return replace(self.keep(entries > 1), lower=lower, upper=upper)
 
-    def _independent(self) -> "Polytope":
+    def _independent(self) -> Polytope:
         """Without the equalities that follow from the others."""
         equalities = np.flatnonzero(self.equal)
         rows = self.rows[equalities]
@@ -163,8 +164,6 @@ class Polytope:
         rows /= np.where(lengths > 0, lengths, 1)[:, None]
         if len(rows) <= min(100, len(self.free)) and np.linalg.eigvalsh(rows @ rows.T)[0] > 1e-10:
             return self
-        from scipy.linalg import qr, solve_triangular
-
         # The sum goes first, and other ties go to the earlier row.
         priority = 1 - 1e-4 * np.arange(len(rows)) / len(rows)
         priority[0] = 2
@@ -179,7 +178,7 @@ class Polytope:
             raise Empty
         return self.keep(~np.isin(np.arange(len(self.rows)), spare))
 
-    def _merged(self) -> "Polytope":
+    def _merged(self) -> Polytope:
         """With one range for each set of inequalities that are parallel once the equalities hold."""
         ranges = np.flatnonzero(~self.equal)
         if not len(ranges):

@@ -7,6 +7,7 @@ longer bind, and the design plays no part.
 from collections.abc import Iterator
 
 import numpy as np
+lazy from scipy.special import betainc
 
 from steelyard.numerics.arrays import Floats, divide, sums
 from steelyard.numerics.estimands import Estimand, Mean, Quantile, Total
@@ -57,8 +58,6 @@ def posterior_spread(estimand: Estimand, weights: Floats, value: Floats, confide
 
 def _quantile_spread(estimand: Quantile, alpha: Floats, value: Floats, confidence: float) -> Spread:
     """The quantile is at most y when the share at or below y, which is a beta variable, reaches q."""
-    from scipy.special import betainc
-
     ranking, count = estimand.ranking, estimand.scope.count
     running = ranking.running(alpha[ranking.order])
     below = np.maximum(running[1:] - ranking.by_row(running[ranking.starts]), 1e-300)

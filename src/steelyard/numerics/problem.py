@@ -39,7 +39,7 @@ class Problem:
         lower = np.full(count, least) if self.lower is None else np.maximum(self.lower, least)
         return lower, np.full(count, np.inf) if self.upper is None else self.upper
 
-    def rows(self, keep: Mask) -> "Problem":
+    def rows(self, keep: Mask) -> Problem:
         if keep.all():
             return self
         kept = {name: getattr(self, name)[keep] for name in ("low", "high", "variance")}
@@ -47,7 +47,7 @@ class Problem:
 
     def given(
         self, free: Mask, weights: Floats | None = None, *, matrix: ConstraintMatrix | None = None
-    ) -> "Problem":
+    ) -> Problem:
         """The problem that is left for the free units once the others have these weights, or none.
 
         `matrix` is the free units' part of the matrix, if it is at hand.
@@ -73,7 +73,7 @@ class Problem:
             upper,
         )
 
-    def pooled(self, groups: Ints, members: Floats, shares: Floats) -> "Problem":
+    def pooled(self, groups: Ints, members: Floats, shares: Floats) -> Problem:
         """The problem with one weight a group, of which each unit has its share. `members` counts the units."""
         count = len(members)
         lower = upper = None

@@ -41,7 +41,7 @@ class Draw:
         present = (weights > 0).astype(float)
         return present if self.deletes else self.scaled(present)
 
-    def halved(self) -> "Draw":
+    def halved(self) -> Draw:
         """Half the way to the sample itself."""
         factor, response = (None if part is None else (1 + part) / 2 for part in (self.factor, self.response))
         return Draw(factor, response, seed=self.seed, jitter=self.jitter / 2)

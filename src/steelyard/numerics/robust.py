@@ -128,7 +128,7 @@ class Robust:
         return Spread(se, df, -student(df, confidence) * low, student(df, confidence) * high)
 
     def _tail(
-        self, estimand: Estimand, value: Floats, influence: Floats, plain: Floats, layout: "_Layout"
+        self, estimand: Estimand, value: Floats, influence: Floats, plain: Floats, layout: _Layout
     ) -> tuple[Floats, Floats]:
         """X, and +1 or -1 for the side of the estimate on which the long tail lies.
 

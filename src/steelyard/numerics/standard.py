@@ -7,6 +7,7 @@ interior, and the saddlepoint, which the mean needs anyway, proves it. Only the 
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.linalg import qr
 
 from steelyard.numerics import faces, newton
 from steelyard.numerics.arrays import Floats, Ints
@@ -33,11 +34,11 @@ class StandardForm:
         """The distance of each unit from its nearer bound."""
         return np.minimum(point - self.units.lower, self.units.upper - point)
 
-    def take(self, units: Ints) -> "StandardForm":
+    def take(self, units: Ints) -> StandardForm:
         matrix = np.ascontiguousarray(self.matrix[:, units])
         return replace(self, matrix=matrix, units=self.units.take(units), inside=self.inside[units])
 
-    def at_saddlepoint(self) -> "StandardForm | None":
+    def at_saddlepoint(self) -> StandardForm | None:
         """The form tilted to its saddlepoint, if that lies further inside the bounds than rounding could move it."""
         matrix = ConstraintMatrix(self.matrix)
         try:
@@ -53,10 +54,8 @@ class StandardForm:
         inside = saddle.weights + step
         return replace(self, units=self.units.tilted(saddle.tilt), inside=inside, centred=True)
 
-    def rotated(self) -> "StandardForm":
+    def rotated(self) -> StandardForm:
         """The same constraints, combined so that each direction in which the polytope is thin is a row."""
-        from scipy.linalg import qr
-
         turn = qr(self.matrix * self.room(self.inside), mode="economic", pivoting=True)[0].T
         matrix = turn @ self.matrix
         matrix[np.abs(matrix) < 1e-15 * (np.abs(turn) @ np.abs(self.matrix))] = 0

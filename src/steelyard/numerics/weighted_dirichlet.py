@@ -150,7 +150,9 @@ def _mean(problem: Problem, units: GammaUnits, effort: float) -> Mean | None:
         matrix, targets = matrix.with_slacks(ranged), targets.copy()
         targets[ranged] = low
         slacks = np.ones(len(low)), 0 * low, 0 * low, high - low
-        units = GammaUnits(*map(np.append, (units.shape, units.rate, units.lower, units.upper), slacks))
+        units = GammaUnits(
+            *map(np.append, (units.shape, units.rate, units.lower, units.upper), slacks, strict=False)
+        )
     whole = Problem(matrix, targets, targets, problem.variance, False, units.lower)
     return _on_face(whole, units, units.upper > units.lower, units.lower, effort)
 

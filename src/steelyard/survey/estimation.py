@@ -67,7 +67,7 @@ class Request:
     confidence: float
 
     @classmethod
-    def of(cls, state: State, by: Any, variance: Any, confidence: float) -> "Request":
+    def of(cls, state: State, by: Any, variance: Any, confidence: float) -> Request:
         by, domain, levels = names(by), None, [()]
         if by:
             labels = combine([state.origin.frame.labels(name) for name in by])
@@ -151,7 +151,7 @@ class Request:
             for name, index in chosen.items()
         ]
 
-    def estimate(self, kind: str, columns: Any, items_of: Callable[[str], list[Item]]) -> "Estimates":
+    def estimate(self, kind: str, columns: Any, items_of: Callable[[str], list[Item]]) -> Estimates:
         items = [item for name in names(columns) for item in items_of(name)]
         if not items:
             raise SteelyardError("There is nothing to estimate: name a column.")
@@ -205,7 +205,7 @@ class Estimates(Table):
     lower = property(lambda self: self._column("lower"))
     upper = property(lambda self: self._column("upper"))
 
-    def difference(self, first: Any, second: Any) -> "Estimates":
+    def difference(self, first: Any, second: Any) -> Estimates:
         """One domain's estimate less another's, allowing for their covariance.
 
         A domain is given by its level, or by a tuple of levels if there are several `by` columns.

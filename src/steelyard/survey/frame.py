@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy import polars as pl
 
 from steelyard.errors import SteelyardError, listing, unknown
 from steelyard.numerics.arrays import Floats, Ints, Mask, per
@@ -42,7 +44,7 @@ class Frame:
         self._labels: dict[str, Labels] = {}
 
     @staticmethod
-    def of(df: Any, what: str = "The sample") -> "Frame":
+    def of(df: Any, what: str = "The sample") -> Frame:
         library = type(df).__module__.partition(".")[0]
         if isinstance(df, Frame):
             frame = df
@@ -149,13 +151,9 @@ class _Polars(Frame):
     @cached_property
     def _enum_codes(self) -> Any:
         """The codes of all the Enum columns, which one query gives without copying."""
-        import polars as pl
-
         return self.df.select_seq(pl.selectors.enum().to_physical())
 
     def _read_labels(self, name: str) -> Labels:
-        import polars as pl
-
         # Most methods of a Series run a query, which is slow beside a small job, so few are used.
         column = self.df.get_column(name)
         dtype, gaps = column.dtype, column.has_nulls()
@@ -180,14 +178,10 @@ class _Polars(Frame):
         return Labels(np.argsort(order).take(codes), [levels[index] for index in order])
 
     def with_columns(self, columns: Mapping[str, Any]) -> Any:
-        import polars as pl
-
         return self.df.with_columns(pl.Series(name, values) for name, values in columns.items())
 
 
 def _plain_types() -> tuple:
-    import polars as pl
-
     return pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
 
 
@@ -219,8 +213,6 @@ class _Pandas(Frame):
         return occurring(codes, levels)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Any:
-        import pandas as pd
-
         return pd.concat([self.df, pd.DataFrame(dict(columns), index=self.df.index)], axis=1)
 
 

@@ -123,7 +123,7 @@ class ReplicateWeights:
         fay: float | None = None,
         degrees: int | None = None,
         centre: str = "replicates",
-    ) -> "ReplicateWeights":
+    ) -> ReplicateWeights:
         """Replicate weights that came with a file: a list of columns, or the prefix before their numbers.
 
         Give the `scales` that the producer states, or a `method` whose usual scale applies to R replicates:

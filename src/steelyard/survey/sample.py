@@ -21,6 +21,8 @@ from steelyard.survey.status import Status
 from steelyard.survey.table import Table
 from steelyard.survey.targets import Targets
 from steelyard.survey.uncertainty import replicator
+lazy from steelyard.report.page import report
+lazy from steelyard.report.plots import plot
 
 Names = str | Sequence[str]
 Bounds = tuple[float | None, float | None]
@@ -72,7 +74,7 @@ class Sample:
         outcomes = Status.read(frame, respondent, status, weights != 0)
         self._state = State(Origin(frame, columns, design, weights, outcomes, replicates))
 
-    def _with(self, state: State) -> "Sample":
+    def _with(self, state: State) -> Sample:
         sample = object.__new__(Sample)
         sample._state = state
         return sample
@@ -110,7 +112,7 @@ class Sample:
         min_respondents: int | None = None,
         propensity: Names | None = None,
         categorical: Names | None = None,
-    ) -> "Sample":
+    ) -> Sample:
         """Give the nonrespondents' weight to the respondents.
 
         by: the columns whose values are the classes. With none, the sample is one class.
@@ -147,7 +149,7 @@ class Sample:
         penalty: str | None = None,
         shape: Names | bool | None = None,
         household: Names | None = None,
-    ) -> "Sample":
+    ) -> Sample:
         """Move the respondents' weights so that they reproduce the targets.
 
         method: "dirichlet", "linear", "raking" or "logit".
@@ -172,7 +174,7 @@ class Sample:
         given |= {"penalty": penalty, "shape": shape, "household": household}
         return self._with(self._state.after(calibration.calibrate(self._state, targets, given)))
 
-    def trim(self, *, lower: float | None = None, upper: float | None = None) -> "Sample":
+    def trim(self, *, lower: float | None = None, upper: float | None = None) -> Sample:
         """Bring the weights within bounds, keeping the calibrated totals, or else the sum of the weights."""
         return self._with(self._state.after(calibration.trim(self._state, lower, upper)))
 
@@ -307,8 +309,6 @@ class Sample:
         title: str = "Weighting report",
     ) -> str:
         """One self-contained HTML page on the weighting and any estimates. It is also written to `path` if given."""
-        from steelyard.report.page import report
-
         return report(
             self._state, path, [estimates] if isinstance(estimates, Estimates) else list(estimates), title
         )
@@ -319,8 +319,6 @@ class Sample:
         kind: "weights" at each step, "weights_by_x", or "distribution" of x among respondents and in the population.
         x: a numeric column; by default the first that the weighting used.
         """
-        from steelyard.report.plots import plot
-
         return plot(self._state, kind, x)
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from steelyard.errors import SteelyardError, SteelyardWarning
 from steelyard.numerics import parallel
@@ -194,9 +196,6 @@ def _bar(wanted: bool) -> Iterator[parallel.Progress | None]:
     if not (wanted and sys.stderr.isatty()):
         yield None
         return
-    from rich.console import Console
-    from rich.progress import Progress
-
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Samples")
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from steelyard.numerics.stages import Design
 from steelyard.survey.design import DesignColumns
 from steelyard.survey.frame import Frame
 from steelyard.survey.status import Status
-
-if TYPE_CHECKING:
-    from steelyard.survey.matching import Row
-    from steelyard.survey.replication import ReplicateWeights
+lazy from steelyard.survey.matching import Row
+lazy from steelyard.survey.replication import ReplicateWeights
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class ResponseStep(Step):
 class CalibrationStep(Step):
     operation: Calibration = field(repr=False)
     result: Calibrated = field(repr=False)
-    rows: "list[Row]" = field(repr=False)
+    rows: list[Row] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Origin:
     design: Design
     weights: Floats
     status: Status
-    replicates: "ReplicateWeights | None"
+    replicates: ReplicateWeights | None
 
     @cached_property
     def drop(self) -> Drop:
@@ -98,7 +96,7 @@ class State:
     def steps(self) -> tuple[Step, ...]:
         return self.calibrations if self.response is None else (self.response, *self.calibrations)
 
-    def after(self, step: CalibrationStep) -> "State":
+    def after(self, step: CalibrationStep) -> State:
         return replace(self, calibrations=(*self.calibrations, step))
 
     @cached_property

@@ -28,7 +28,7 @@ class Status:
     @classmethod
     def read(
         cls, frame: Frame, column: str | None, mapping: Mapping[Any, str] | None, sampled: Mask
-    ) -> "Status":
+    ) -> Status:
         if column is None:
             if mapping is not None:
                 raise SteelyardError("`status` maps the codes of a column. Name that column as `respondent`.")

@@ -6,6 +6,8 @@ from html import escape
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy import polars as pl
 
 from steelyard.errors import unknown
 
@@ -28,7 +30,7 @@ class Table:
         self.columns = dict(columns)
 
     @staticmethod
-    def of_rows(rows: Sequence[Mapping[str, Any]]) -> "Table":
+    def of_rows(rows: Sequence[Mapping[str, Any]]) -> Table:
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         numeric = {
             name for name, values in columns.items() if all(isinstance(v, int | float) for v in values)
@@ -54,7 +56,6 @@ class Table:
 
     def to_polars(self) -> Any:
         """A polars frame, with null where there is no value."""
-        import polars as pl
 
         def series(name: str, column: Any) -> Any:
             if isinstance(column, np.ndarray):
@@ -69,8 +70,6 @@ class Table:
         return pl.DataFrame([series(name, column) for name, column in self.columns.items()])
 
     def to_pandas(self) -> Any:
-        import pandas as pd
-
         return pd.DataFrame(self.columns)
 
     def display(self, most: int | None = None) -> tuple[list[str], list[bool], list[list[str]], list[str]]:

@@ -106,7 +106,7 @@ class Targets:
         totals_by: Sequence[tuple[str, str]] = (),
         quantiles: Mapping[str, Sequence[float]] | None = None,
         shape: str | Sequence[str] = (),
-    ) -> "Targets":
+    ) -> Targets:
         """Targets from a pandas or polars frame with one row for each unit of the population.
 
         A column in `shape` also gets its total.
@@ -148,7 +148,7 @@ class Targets:
 def _number(value: Any, what: str, *, least: float = -math.inf, infinite: bool = False) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     if not (number >= least and (infinite or math.isfinite(number))):
         kind = "a finite number" if least == -math.inf else f"a finite number, {least} or more"
