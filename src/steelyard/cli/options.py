@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 
 from steelyard.cli.printing import Format
 from steelyard.errors import SteelyardError
-from steelyard.files import sections
+from steelyard.files import reading, sections
 from steelyard.files.atomic import together
 from steelyard.files.recipe import Recipe, check_recipe_path
 
@@ -74,7 +74,7 @@ Estimands = Annotated[sections.Estimands | None, flags("Estimates")]
 Variance = Annotated[sections.Variance | None, flags("Standard errors")]
 Report = Annotated[sections.Report | None, flags("Report")]
 RecipeFiles = Annotated[Recipes | None, flags("Recipes")]
-Reading = Annotated[sections.Reading | None, flags("Reading the file")]
+Reading = Annotated[reading.Reading | None, flags("Reading the file")]
 Place = Annotated[Running | None, flags("Parallel work")]
 Form = Annotated[Format, Parameter(help="How tables are printed. Default: text.")]
 Overwrite = Annotated[bool, Parameter(help="Allow the output to replace an input or an existing column.")]

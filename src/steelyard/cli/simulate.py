@@ -8,6 +8,7 @@ from steelyard.cli import options, printing
 from steelyard.errors import SteelyardError
 from steelyard.files import sections
 from steelyard.files.atomic import check_destination
+from steelyard.files.reading import Reading
 from steelyard.files.recipe import Recipe
 lazy from steelyard.files import contents, estimating
 lazy from steelyard.files.columns import Roles, as_read, located
@@ -114,7 +115,7 @@ def simulate(
     draw:
         Write one sample here instead, with the columns weight, fpc, certainty and responded.
     """
-    variance, reading = variance or sections.Variance(), reading or sections.Reading()
+    variance, reading = variance or sections.Variance(), reading or Reading()
     seed, variance = variance.rng or 0, replace(variance, rng=None)
     if draw:
         others = (nonresponse, calibration, estimates, variance, place)
@@ -134,7 +135,7 @@ def simulate(
     printing.show(_for_people(table) if format == "text" else [("", table)], format, None)
 
 
-def _draw(file: Path, path: Path, drawing: Drawing, reading: sections.Reading, seed: int) -> None:
+def _draw(file: Path, path: Path, drawing: Drawing, reading: Reading, seed: int) -> None:
     check_destination(path, inputs=[file], offer_overwrite=False)
     roles = drawing.roles()
     table = read_table(file, columns=roles.by_name, **reading.given())
@@ -150,9 +151,7 @@ def _draw(file: Path, path: Path, drawing: Drawing, reading: sections.Reading, s
     printing.say("Wrote", f"{path}, with {len(drawn):,} rows and {new['responded'].sum():,} respondents.")
 
 
-def _weightings(
-    paths: list[Path], typed: Recipe, file: Path, reading: sections.Reading
-) -> dict[str, Weighting]:
+def _weightings(paths: list[Path], typed: Recipe, file: Path, reading: Reading) -> dict[str, Weighting]:
     def on_population(step: sections.Calibration) -> sections.Calibration:
         if step.given("targets", "population") or not step.given(*FROM_POPULATION, "shape", "method"):
             return step
@@ -182,7 +181,7 @@ def _weightings(
 def _simulate(
     file: Path,
     drawing: Drawing,
-    reading: sections.Reading,
+    reading: Reading,
     weightings: dict[str, Weighting],
     estimates: list[sections.Estimands],
     variance: sections.Variance,

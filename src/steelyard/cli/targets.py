@@ -6,6 +6,7 @@ from steelyard.cli import options, printing
 from steelyard.errors import SteelyardError
 from steelyard.files import sections
 from steelyard.files.atomic import check_destination
+from steelyard.files.reading import Reading
 lazy from steelyard.files.columns import Roles
 lazy from steelyard.files.tables import read_table
 lazy from steelyard.files.targets import write_targets, write_template
@@ -43,7 +44,7 @@ def targets(
     overwrite:
         Allow the output to replace the input, or a template to replace any file.
     """
-    figures, reading = figures or sections.Figures(), reading or sections.Reading()
+    figures, reading = figures or sections.Figures(), reading or Reading()
     check_destination(output, inputs=[file], overwrite=overwrite)
     if template:
         _template(file, output, figures, reading, overwrite)
@@ -54,9 +55,7 @@ def targets(
         printing.say("Wrote", f"{output}, for a population of {made.size:,.0f}.")
 
 
-def _template(
-    file: Path, output: Path, figures: sections.Figures, reading: sections.Reading, overwrite: bool
-) -> None:
+def _template(file: Path, output: Path, figures: sections.Figures, reading: Reading, overwrite: bool) -> None:
     if stray := figures.given("totals_by", "quantiles", "shape"):
         raise SteelyardError(
             f"A template has rows for --counts and --totals only. Leave out `{next(iter(stray))}`."

@@ -11,8 +11,9 @@ from typing import Any
 from steelyard.errors import SteelyardError
 from steelyard.files import documents
 from steelyard.files.layout import name_key
+from steelyard.files.reading import Reading
 from steelyard.files.recipe import Recipe
-from steelyard.files.sections import WEIGHT_COLUMN, Calibration, Design, Nonresponse, Reading, Variance
+from steelyard.files.sections import WEIGHT_COLUMN, Calibration, Design, Nonresponse, Variance
 from steelyard.files.targets import from_text, to_text
 from steelyard.files.weighting import SOURCE, Weighting
 

@@ -7,13 +7,13 @@ from typing import Any
 from steelyard.errors import SteelyardError
 from steelyard.files import documents
 from steelyard.files.atomic import FilePath, check_destination
+from steelyard.files.reading import Reading
 from steelyard.files.sections import (
     Calibration,
     Design,
     Estimands,
     Nonresponse,
     Output,
-    Reading,
     Report,
     Variance,
 )

@@ -16,8 +16,9 @@ from steelyard.files.companion import Companion, companion_of
 from steelyard.files.contents import Table
 from steelyard.files.formats import format_of
 from steelyard.files.layout import name_key
+from steelyard.files.reading import Reading
 from steelyard.files.recipe import Recipe
-from steelyard.files.sections import WEIGHT_COLUMN, Design, Reading, Variance, assignments
+from steelyard.files.sections import WEIGHT_COLUMN, Design, Variance, assignments
 from steelyard.files.tables import read_table
 from steelyard.files.weighting import Weighting
 from steelyard.files.writing import check_output, write_table

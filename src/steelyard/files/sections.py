@@ -28,18 +28,6 @@ class Section:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading(Section):
-    sheet: str | None = None
-    "A workbook's sheet, by name or by number from 1."
-    decimal: Literal[".", ","] | None = None
-    "The decimal mark, if the file does not show it."
-    encoding: str | None = None
-    "For text that is not in UTF-8, UTF-16 or Windows-1252."
-    catalogue: Path | None = None
-    "The .sas7bcat file with a SAS data set's value labels."
-
-
-@dataclass(frozen=True, kw_only=True)
 class Design(Section):
     weight: str | None = None
     "The column of design weights. Without it they come from --fpc, or are 1."

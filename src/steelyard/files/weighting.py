@@ -12,7 +12,8 @@ from steelyard.errors import SteelyardError
 from steelyard.files.columns import Roles, as_read, located
 from steelyard.files.contents import Table
 from steelyard.files.formats import format_of
-from steelyard.files.sections import Calibration, Figures, Nonresponse, Reading, assignments, number, parts
+from steelyard.files.reading import Reading
+from steelyard.files.sections import Calibration, Figures, Nonresponse, assignments, number, parts
 from steelyard.files.tables import read_table
 from steelyard.files.targets import CROSS, read_targets
 from steelyard.survey.frame import names
