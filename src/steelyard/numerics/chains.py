@@ -11,7 +11,7 @@ import numpy as np
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics.arrays import Floats, Ints, sums
-from steelyard.numerics.mean import Mean
+from steelyard.numerics.mean import ConditionalMean
 from steelyard.numerics.mixing import PIECES, Mixing, mixing
 from steelyard.numerics.standard import StandardForm
 lazy from steelyard.numerics.sampler import advance
@@ -102,7 +102,7 @@ class Chains:
                 return draws
             thin = self._longer(thin, size, found, most_sweeps)
 
-    def mean(self, tolerance: float, to_beat: float) -> Mean | None:
+    def mean(self, tolerance: float, to_beat: float) -> ConditionalMean | None:
         """The average of a seeded run of bounded length. None if that could not have an error below `to_beat`."""
         batches, most = 50, _MEAN_WORK / self.cost / CHAINS
         # Even independent draws leave this error, at four standard errors.
@@ -126,4 +126,4 @@ class Chains:
             # The longest run is only for chains that have not mixed, when there is no other result.
             if error < tolerance or (share == 1 and min(error, to_beat) < np.inf):
                 break
-        return Mean(value[self.twins][self.places], "sampler", error)
+        return ConditionalMean(value[self.twins][self.places], "sampler", error)

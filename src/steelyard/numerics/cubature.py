@@ -19,7 +19,7 @@ import numpy as np
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics.arrays import Floats, Ints, Mask, chunks
-from steelyard.numerics.mean import Mean
+from steelyard.numerics.mean import ConditionalMean
 from steelyard.numerics.standard import StandardForm
 
 _DIMENSIONS = 5
@@ -29,7 +29,7 @@ _WORK = 3e8  # units times nodes
 _ORDERS = np.array([3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128, 180, 256, 360])
 
 
-def cubature_mean(form: StandardForm, tolerance: float) -> Mean | None:
+def cubature_mean(form: StandardForm, tolerance: float) -> ConditionalMean | None:
     """The mean, or None if the polytope has too many faces."""
     found = _vertices(form) if form.dimension <= _DIMENSIONS else None
     centres = None if found is None else _flags(*found, form.dimension)
@@ -61,7 +61,7 @@ def cubature_mean(form: StandardForm, tolerance: float) -> Mean | None:
             value = (mass[1] * means[1]).sum(axis=0) / mass[1].sum()
             pulls = mass * (means / value - 1) / mass[1].sum()
             gaps = np.abs(pulls[1] - pulls[0]).max(axis=1)
-            best = Mean(value, "cubature", float(gaps.sum()) + 1e-10)
+            best = ConditionalMean(value, "cubature", float(gaps.sum()) + 1e-10)
             if best.error < tolerance / 2:
                 break
         cost = size * _ORDERS[np.minimum(level, len(_ORDERS) - 1)].astype(float) ** form.dimension

@@ -13,7 +13,7 @@ from steelyard.numerics.chains import Chains
 from steelyard.numerics.constraints import ConstraintMatrix
 from steelyard.numerics.cubature import cubature_mean
 from steelyard.numerics.inputs import Seed, check_count, generator, numbers, positive
-from steelyard.numerics.mean import FEW, Mean, conditional_mean, tolerance
+from steelyard.numerics.mean import FEW, ConditionalMean, conditional_mean, tolerance
 from steelyard.numerics.mixing import PIECES, Mixing, mixing
 from steelyard.numerics.polytope import Empty, Polytope
 from steelyard.numerics.standard import StandardForm, standard_form
@@ -142,12 +142,14 @@ class ConstrainedDirichlet:
         return Chains(self._form)
 
     @cached_property
-    def _mean(self) -> Mean:
+    def _mean(self) -> ConditionalMean:
         form = self._found
         if not self.dimension:
-            return Mean(form.inside, "closed form", 0.0)
+            return ConditionalMean(form.inside, "closed form", 0.0)
         if self._unconstrained:
-            return Mean(form.targets[0] * form.units.shape / form.units.shape.sum(), "closed form", 0.0)
+            return ConditionalMean(
+                form.targets[0] * form.units.shape / form.units.shape.sum(), "closed form", 0.0
+            )
         wanted, best = tolerance(len(form.targets)), self._deterministic_mean()
         if best is None or best.error > wanted:
             best = _better(best, self._chains.mean(wanted, np.inf if best is None else best.error))
@@ -158,11 +160,11 @@ class ConstrainedDirichlet:
             )
         return best
 
-    def _deterministic_mean(self) -> Mean | None:
+    def _deterministic_mean(self) -> ConditionalMean | None:
         """The best result of the routes that apply, taken from the cheapest until one is as good as exact."""
         form, exact = self._form, tolerance(FEW)
 
-        def transform(effort: float = 1.0) -> Mean | None:
+        def transform(effort: float = 1.0) -> ConditionalMean | None:
             try:
                 found = conditional_mean(
                     ConstraintMatrix(form.matrix), form.targets, form.units, effort=effort
@@ -171,17 +173,17 @@ class ConstrainedDirichlet:
                 return None
             return None if found.route == "saddlepoint" else found
 
-        def cubature() -> Mean | None:
+        def cubature() -> ConditionalMean | None:
             return cubature_mean(form, exact)
 
-        def patient() -> Mean | None:
+        def patient() -> ConditionalMean | None:
             """Few units make Fourier inversion converge slowly, so give it longer if it is nearly there."""
             close = best is not None and best.error < 1e-2
             return (
                 transform(_PATIENCE) if close and len(form.targets) <= FEW and self.dimension <= 10 else None
             )
 
-        best: Mean | None = None
+        best: ConditionalMean | None = None
         for route in (
             (cubature, transform, patient) if self.dimension <= 3 else (transform, cubature, patient)
         ):
@@ -191,7 +193,7 @@ class ConstrainedDirichlet:
         return best
 
 
-def _better(best: Mean | None, found: Mean | None) -> Mean | None:
+def _better(best: ConditionalMean | None, found: ConditionalMean | None) -> ConditionalMean | None:
     return found if found is not None and found.error < (np.inf if best is None else best.error) else best
 
 

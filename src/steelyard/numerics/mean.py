@@ -21,7 +21,7 @@ _HOPELESS = 10.0  # the error estimate beyond which the saddlepoint itself is th
 
 
 @dataclass(frozen=True)
-class Mean:
+class ConditionalMean:
     value: Floats
     route: str
     error: float  # an estimate of the worst relative error of a component
@@ -51,7 +51,7 @@ def conditional_mean(
     *,
     softness: Floats | None = None,
     effort: float = 1.0,
-) -> Mean:
+) -> ConditionalMean:
     """The mean, which meets the hard targets and lies strictly inside the bounds.
 
     A target with a `softness` is known with a normal error of that variance. Raises `NoSolution` unless
@@ -80,10 +80,10 @@ def conditional_mean(
     if (forced := leverage > 1 - 1e-9).any() and (point := settled(saddle.weights)) is not None:
         # The targets leave these units no freedom, and the others' problem has fewer constraints.
         if forced.all():
-            return Mean(point, "closed form", 0.0, saddle.slopes)
+            return ConditionalMean(point, "closed form", 0.0, saddle.slopes)
         left = Problem(matrix, targets, targets, soft, False, point).given(~forced, point)
         rest = conditional_mean(left.matrix, left.low, units.take(~forced), softness=soft, effort=effort)
-        return Mean(embed(rest.value, ~forced, point), rest.route, rest.error, saddle.slopes)
+        return ConditionalMean(embed(rest.value, ~forced, point), rest.route, rest.error, saddle.slopes)
     dominant = np.flatnonzero((leverage > 0.9) & ~forced)
     if (
         rank <= FEW
@@ -100,16 +100,16 @@ def conditional_mean(
                 columns, targets @ basis, blur, units, cumulants, tolerance(rank), effort
             )
             if error < 1 and (exact := settled(value)) is not None:
-                best = Mean(exact, "fourier", error)
+                best = ConditionalMean(exact, "fourier", error)
         if best is None or best.error > 1e-3:
             try:
                 value, error = propagated_mean(matrix, targets, soft, basis, units, cumulants)
             except np.linalg.LinAlgError:
                 error = np.inf
             if error < (_HOPELESS if best is None else best.error) and (exact := settled(value)) is not None:
-                best = Mean(exact, "propagation", error)
+                best = ConditionalMean(exact, "propagation", error)
         if best is None and (exact := settled(saddle.weights)) is not None:
-            best = Mean(exact, "saddlepoint", 1.0)
+            best = ConditionalMean(exact, "saddlepoint", 1.0)
     if best is None:
         raise newton.NoSolution(saddle.weights)
     return replace(best, slopes=saddle.slopes)

@@ -18,7 +18,7 @@ from steelyard.numerics.arrays import Floats, Mask
 from steelyard.numerics.caps import even_caps
 from steelyard.numerics.feasibility import Reach
 from steelyard.numerics.gamma import GammaUnits
-from steelyard.numerics.mean import Mean, conditional_mean
+from steelyard.numerics.mean import ConditionalMean, conditional_mean
 from steelyard.numerics.problem import Calibrated, Problem, Unreachable, embed
 
 CAP = 5.0
@@ -134,7 +134,7 @@ def _met(problem: Problem) -> bool:
     return bool((((problem.low <= 0) & (problem.high >= 0)) | (problem.variance > 0)).all())
 
 
-def _mean(problem: Problem, units: GammaUnits, effort: float) -> Mean | None:
+def _mean(problem: Problem, units: GammaUnits, effort: float) -> ConditionalMean | None:
     """The mean of the units, followed by one flat slack for each range. None if the targets are out of reach."""
     if (units.lower > units.upper).any():
         return None
@@ -157,11 +157,13 @@ def _mean(problem: Problem, units: GammaUnits, effort: float) -> Mean | None:
     return _on_face(whole, units, units.upper > units.lower, units.lower, effort)
 
 
-def _on_face(whole: Problem, units: GammaUnits, free: Mask, held: Floats, effort: float) -> Mean | None:
+def _on_face(
+    whole: Problem, units: GammaUnits, free: Mask, held: Floats, effort: float
+) -> ConditionalMean | None:
     """The mean with some units held, and with those held too that the targets turn out to force to a bound."""
     rest = whole.given(free, held)
     if not free.any():
-        return Mean(held, "fixed", 0.0, held * held) if _met(rest) else None
+        return ConditionalMean(held, "fixed", 0.0, held * held) if _met(rest) else None
     try:
         moving = units if free.all() else units.take(free)
         mean = conditional_mean(rest.matrix, rest.low, moving, softness=rest.variance, effort=effort)
@@ -177,4 +179,6 @@ def _on_face(whole: Problem, units: GammaUnits, free: Mask, held: Floats, effort
         return _on_face(whole, units, free & ~(at_upper | at_lower), held, effort)
     assert mean.slopes is not None
     # A unit that the targets hold still moves with them.
-    return Mean(embed(mean.value, free, held), mean.route, mean.error, embed(mean.slopes, free, held * held))
+    return ConditionalMean(
+        embed(mean.value, free, held), mean.route, mean.error, embed(mean.slopes, free, held * held)
+    )
