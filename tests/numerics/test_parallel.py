@@ -3,8 +3,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import InterpreterPoolExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -85,7 +86,7 @@ def test_a_task_that_always_kills_its_worker_is_an_error(tmp_path):
 def test_a_long_job_moves_to_the_cores_by_itself(monkeypatch):
     monkeypatch.setattr(parallel, "_TRIAL", 0)
     monkeypatch.setattr(parallel, "_WORTH_A_POOL", 0)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 2)
     indices, pids = zip(*parallel.run(lambda index: (index, os.getpid()), 20))
     assert indices == tuple(range(20))
     assert pids[0] == os.getpid() != pids[-1]
@@ -98,6 +99,28 @@ def test_standard_executors(tmp_path, serial):
         assert parallel.run(task_in(tmp_path), COUNT, executor=processes) == serial
         with pytest.raises(SteelyardError, match="Worker processes died"):
             parallel.run(task_in(tmp_path, fatal=30), COUNT, executor=processes)
+
+
+def test_what_cannot_run_the_job_is_named():
+    with InterpreterPoolExecutor(1) as interpreters, pytest.raises(SteelyardError, match="subinterpreter"):
+        parallel.run(abs, 4, executor=interpreters)
+    with pytest.raises(SteelyardError, match="or a Dask client, not int"):
+        parallel.run(abs, 4, executor=2)
+
+
+def test_a_task_that_cannot_be_pickled_runs_only_on_threads():
+    lock = threading.Lock()
+
+    def task(index):
+        with lock:
+            return index
+
+    with ThreadPoolExecutor(2) as threads:
+        assert parallel.run(task, 3, executor=threads) == [0, 1, 2]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
+        for place in ({"workers": 2}, {"executor": processes}):
+            with pytest.raises(SteelyardError, match=r"cannot be sent .*lock"):
+                parallel.run(task, 3, **place)
 
 
 def test_an_error_in_a_task_reaches_the_caller():
@@ -130,7 +153,11 @@ except KeyboardInterrupt:
 def test_dask_workers_get_the_data_once_and_then_forget_it(client, tmp_path, serial):
     assert parallel.run(task_in(tmp_path), COUNT, executor=client) == serial
     assert len(set(arrivals(tmp_path))) == len(arrivals(tmp_path)) == 2
-    assert not any(client.run(lambda: len(parallel._tasks)).values())
+    assert not any(client.run(lambda: len(parallel._delivered)).values())
+
+
+def test_the_executor_of_a_dask_client(client, tmp_path, serial):
+    assert parallel.run(task_in(tmp_path), COUNT, executor=client.get_executor()) == serial
 
 
 def test_ctrl_c_leaves_the_cluster_usable(client, tmp_path, serial):

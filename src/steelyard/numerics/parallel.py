@@ -1,6 +1,7 @@
-"""Running numbered tasks here, on the local cores, on any executor or on a Dask cluster.
+"""Running numbered tasks here, or in blocks on a `concurrent.futures.Executor`.
 
-A task depends only on its number and on one shared object, so the results are the same wherever it runs.
+The executor is loky's for the local cores, Dask's for a cluster, or the user's own. A task depends only on its
+number and on one shared object, so the results are the same wherever it runs.
 """
 
 import os
@@ -11,10 +12,13 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cache, partial
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from math import ceil
+from typing import Any
+lazy from concurrent.futures import InterpreterPoolExecutor
 lazy from multiprocessing.resource_tracker import ensure_running
 
 lazy import cloudpickle
@@ -24,17 +28,27 @@ lazy from threadpoolctl import ThreadpoolController
 
 from steelyard.errors import SteelyardError
 
-Result = TypeVar("Result")
-Progress = Callable[[int, int], None]
-Pool = tuple[Callable, Callable, int]
-"""A way to submit a block of tasks, a way to wait for blocks, and a fitting number of blocks."""
+type Task = Callable[[int], Any]
+type Progress = Callable[[int, int], None]
 
 _WORTH_A_POOL = 4.0  # seconds of serial work, against about one to start the processes
 _TRIAL = 0.25  # seconds for which tasks run here first, to time them
-_ATTEMPTS = 3
+_ATTEMPTS = 3  # local pools that may lose a worker before the job itself is blamed
+_BLOCKS_A_WORKER = 25  # enough for an even load and a smooth progress bar
+_LADEN_BLOCKS_A_WORKER = 8  # fewer, where every block carries the data
 _LOST = "Worker processes died before the job was done, perhaps for lack of memory. Use fewer `workers`."
-_lock, _limits = threading.Lock(), list[Any]()
-_tasks: dict[str, Callable[[int], Any]] = {}  # in a worker: what has been sent to it
+
+_blas_lock, _blas_limits = threading.Lock(), list[Any]()
+_delivered: dict[str, Task] = {}  # in a worker: the tasks that it has been sent, by name
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """An executor, the task in the form that is submitted to it, and a fitting number of blocks."""
+
+    executor: Executor
+    task: Task
+    blocks: int
 
 
 def run[Result](
@@ -50,96 +64,140 @@ def run[Result](
     `executor` is a `concurrent.futures.Executor` or a Dask client. Without one, `workers` processes are used.
     Without that either, the local cores are used if the first tasks show that it pays.
     """
-    results: list[Any] = []
-    report = progress or (lambda done, total: None)
-    cores = workers or (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    with _one_thread():
-        began = None  # the first task pays for imports and caches, so it is not timed
-        while len(results) < count and executor is None and (workers is None or cores == 1):
-            results.append(task(len(results)))
-            report(len(results), count)
-            began = began or time.perf_counter()
-            spent = time.perf_counter() - began
-            if (
-                cores > 1
-                and spent > _TRIAL
-                and spent * (count - len(results)) > _WORTH_A_POOL * (len(results) - 1)
-            ):
-                break
-        if len(results) == count:
-            return results
+    results: dict[int, Result] = {}
+    cores = workers or os.process_cpu_count() or 1
 
-        blocks = _in_blocks(task, range(len(results), count), executor, cores, report)
-    return results + blocks
+    def record(done: dict[int, Result]) -> None:
+        results.update(done)
+        if progress:
+            progress(len(results), count)
+
+    with _one_blas_thread():
+        if executor is None and (workers is None or cores == 1):
+            _run_here(task, count, record, until_a_pool_pays=cores > 1)
+        # A local pool that loses a worker is started again, for the tasks that have no result yet.
+        for _ in range(_ATTEMPTS if executor is None else 1):
+            if left := [index for index in range(count) if index not in results]:
+                with suppress(BrokenExecutor), _pool(task, executor, min(cores, len(left))) as pool:
+                    _run_on(pool, left, record, cancel=executor is not None)
+    if len(results) < count:
+        raise SteelyardError(_LOST)
+    return [results[index] for index in range(count)]
 
 
-def _in_blocks(
-    task: Callable[[int], Any], indices: range, executor: Any, cores: int, report: Progress
-) -> list[Any]:
-    """A local pool that loses a worker is started again, for the tasks that have no result yet."""
-    results: dict[int, Any] = {}
-    for _ in range(_ATTEMPTS if executor is None else 1):
-        left = [index for index in indices if index not in results]
-        with (
-            suppress(BrokenExecutor),
-            _pool(task, executor, min(cores, len(left))) as (submit, completed, blocks),
-        ):
-            size, futures = -(-len(left) // blocks), {}
-            try:
-                for start in range(0, len(left), size):
-                    block = left[start : start + size]
-                    futures[submit(block)] = block
-                for future in completed(futures):
-                    results.update(zip(futures[future], future.result()))
-                    report(indices.start + len(results), indices.stop)
-            finally:
-                if executor is not None:  # a local pool is ended whole
-                    for future in futures:
-                        future.cancel()
-            return [results[index] for index in indices]
-    raise SteelyardError(_LOST)
+def _run_here(task: Task, count: int, record: Callable[[dict], None], *, until_a_pool_pays: bool) -> None:
+    began = None  # the first task pays for imports and caches, so it is not timed
+    for index in range(count):
+        record({index: task(index)})
+        began = began or time.perf_counter()
+        spent, left = time.perf_counter() - began, count - index - 1
+        if until_a_pool_pays and index and spent > _TRIAL and left * spent / index > _WORTH_A_POOL:
+            return
 
 
-def _pool(task: Callable[[int], Any], executor: Any, cores: int) -> AbstractContextManager[Pool]:
-    if isinstance(executor, ThreadPoolExecutor):
-        return nullcontext((lambda block: executor.submit(_each, task, block), as_completed, 25 * cores))
-    if executor is not None and not hasattr(executor, "submit"):
+def _run_on(pool: _Pool, indices: list[int], record: Callable[[dict], None], *, cancel: bool) -> None:
+    """`cancel` withdraws the waiting blocks after an error or Ctrl-C, for an executor that outlives the job."""
+    size = ceil(len(indices) / pool.blocks)
+    futures: list[Future] = []
+    try:
+        for start in range(0, len(indices), size):
+            futures.append(pool.executor.submit(_run_block, pool.task, indices[start : start + size]))
+        for future in as_completed(futures):
+            record(future.result())
+    finally:
+        if cancel:
+            for future in futures:
+                future.cancel()
+
+
+def _run_block(task: Task, indices: list[int]) -> dict[int, Any]:
+    with _one_blas_thread():
+        return {index: task(index) for index in indices}
+
+
+def _pool(task: Task, executor: Any, cores: int) -> AbstractContextManager[_Pool]:
+    if executor is None:
+        return _local_pool(_Portable(task), cores)
+    if hasattr(executor, "get_executor"):
+        return _dask_pool(_Portable(task), executor)
+    if not hasattr(executor, "submit"):
         raise SteelyardError(
             f"`executor` must be a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}."
         )
-    name, payload = uuid.uuid4().hex, cloudpickle.dumps(task)
-    if executor is None:
-        return _local(name, payload, cores)
-    if hasattr(executor, "register_plugin"):
-        return _dask(name, payload, executor)
-    # Nothing can be left with the workers of an unknown executor, so the blocks are few.
-    return nullcontext((partial(executor.submit, _run_payload, payload), as_completed, 8 * cores))
+    if isinstance(executor, InterpreterPoolExecutor):
+        raise SteelyardError(
+            "`executor` cannot be an InterpreterPoolExecutor, because NumPy does not load in a subinterpreter. "
+            "Give `workers`, or a ProcessPoolExecutor."
+        )
+    return nullcontext(_Pool(executor, _Portable(task), _LADEN_BLOCKS_A_WORKER * cores))
+
+
+@dataclass(frozen=True)
+class _Portable:
+    """A task that plain pickle can send, though it holds lambdas. Threads call it without pickling it."""
+
+    task: Task
+
+    def __call__(self, index: int) -> Any:
+        return self.task(index)
+
+    def __reduce__(self) -> tuple:
+        return pickle.loads, (self.pickled,)
+
+    @cached_property
+    def pickled(self) -> bytes:
+        try:
+            return cloudpickle.dumps(self.task)
+        except (pickle.PicklingError, TypeError) as error:
+            raise SteelyardError(
+                f"The job cannot be sent to other processes ({error}). Keep that object out of your functions, "
+                "or give `workers=1`."
+            ) from error
+
+
+# An executor sends a call's arguments anew with every call, which made a short job on 40 MB of data five times
+# slower. So local and Dask workers are handed the task once, and their blocks carry only its name.
+
+
+def _deliver(name: str, pickled: bytes) -> None:
+    _delivered[name] = pickle.loads(pickled)
+
+
+def _withdraw(name: str) -> None:
+    _delivered.pop(name, None)
+
+
+def _call_delivered(name: str, index: int) -> Any:
+    return _delivered[name](index)
 
 
 @contextmanager
-def _local(name: str, payload: bytes, cores: int) -> Iterator[Pool]:
-    if os.name == "posix":
-        ensure_running()  # now, because starting it later would let Ctrl-C through to a new worker
-    pool = ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(name, payload))
-
-    def submit(block: list[int]) -> Any:
-        with _interrupts_held():
-            return pool.submit(_run_block, name, block)
-
+def _local_pool(task: _Portable, cores: int) -> Iterator[_Pool]:
+    name = uuid.uuid4().hex
+    executor = ProcessPoolExecutor(cores, initializer=_start_worker, initargs=(name, task.pickled))
     try:
-        yield submit, as_completed, 25 * cores
+        with _interrupts_held():
+            executor.submit(int)  # the first call starts all the workers
+        yield _Pool(executor, partial(_call_delivered, name), _BLOCKS_A_WORKER * cores)
     finally:
-        pool.shutdown(wait=True, kill_workers=True)
+        executor.shutdown(wait=True, kill_workers=True)
+
+
+def _start_worker(name: str, pickled: bytes) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then stops the workers
+    _deliver(name, pickled)
 
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A process started in this block is deaf to Ctrl-C even before its first line runs."""
-    if not hasattr(signal, "pthread_sigmask"):
+    """A process started in this block is deaf to Ctrl-C even before its first line runs.
+
+    With loky alone, Ctrl-C while the workers are importing prints a traceback from each of them.
+    """
+    if os.name != "posix":
         yield
         return
+    ensure_running()  # the resource tracker, whose start would lift the mask
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
@@ -148,30 +206,28 @@ def _interrupts_held() -> Iterator[None]:
 
 
 @contextmanager
-def _dask(name: str, payload: bytes, client: Any) -> Iterator[Pool]:
+def _dask_pool(task: _Portable, client: Any) -> Iterator[_Pool]:
+    name, pickled = uuid.uuid4().hex, task.pickled
+
     class Delivery(distributed.WorkerPlugin):
-        """Reaches every worker once, also one that joins or restarts later."""
+        """Reaches every worker once, also one that joins or restarts later, which scattered data would not."""
 
         def setup(self, worker: Any) -> None:
-            _receive(name, payload)
+            _deliver(name, pickled)
 
         def teardown(self, worker: Any) -> None:
-            _forget(name)
+            _withdraw(name)
 
     try:
         client.register_plugin(Delivery(), name=name)
         threads = max(sum(client.nthreads().values()), 1)
-        yield (
-            partial(client.submit, _run_block, name, pure=False),
-            partial(distributed.as_completed, loop=client.loop),
-            25 * threads,
+        yield _Pool(
+            client.get_executor(pure=False), partial(_call_delivered, name), _BLOCKS_A_WORKER * threads
         )
     except distributed.KilledWorker as error:
         raise SteelyardError(_LOST) from error
     except (CancelledError, distributed.comm.CommClosedError) as error:
-        raise SteelyardError(
-            f"The Dask cluster dropped the job ({error}). Check that it is still up."
-        ) from error
+        raise SteelyardError("The Dask cluster dropped the job. Check that it is still up.") from error
     except ImportError as error:
         raise SteelyardError(
             f"A Dask worker cannot run the job ({error}). Install steelyard there."
@@ -182,45 +238,19 @@ def _dask(name: str, payload: bytes, client: Any) -> Iterator[Pool]:
                 client.unregister_worker_plugin(name)
 
 
-def _start_worker(name: str, payload: bytes) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then stops the workers
-    _receive(name, payload)
-
-
-def _receive(name: str, payload: bytes) -> None:
-    _tasks[name] = pickle.loads(payload)
-
-
-def _forget(name: str) -> None:
-    _tasks.pop(name, None)
-
-
-def _run_block(name: str, block: list[int]) -> list[Any]:
-    return _each(_tasks[name], block)
-
-
-def _run_payload(payload: bytes, block: list[int]) -> list[Any]:
-    return _each(pickle.loads(payload), block)
-
-
-def _each(task: Callable[[int], Any], block: list[int]) -> list[Any]:
-    with _one_thread():
-        return [task(index) for index in block]
-
-
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def _one_blas_thread() -> Iterator[None]:
     """Threads in BLAS would compete with the other workers, and would change the rounding.
 
     The limit is one for the whole process, so it is lifted only when the last thread leaves.
     """
-    with _lock:
-        _limits.append(_controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
+    with _blas_lock:
+        _blas_limits.append(_controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
-        with _lock:
-            _limits.pop().restore_original_limits()
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 @cache
