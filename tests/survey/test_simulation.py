@@ -1,3 +1,8 @@
+import pickle
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import polars as pl
 import pytest
@@ -60,3 +65,27 @@ def test_a_domain_that_a_sample_lacks_counts_as_zero():
     estimates = [lambda fit: fit.total("x", by="kind"), lambda fit: fit.proportion("kind")]
     table = sy.simulate(population, sy.Plan(30), {"HT": lambda sample: sample}, estimates, samples=300)
     assert not table["failed"].any() and (np.abs(table["bias"]) < 4 * table["bias_se"]).all()
+
+
+def test_only_the_warnings_of_the_samples_are_silenced():
+    together = threading.Barrier(2, timeout=30)
+
+    def recipe(sample):
+        together.wait()
+        warnings.warn("in a sample", sy.SteelyardWarning, stacklevel=1)
+        with ThreadPoolExecutor(1) as elsewhere:
+            elsewhere.submit(warnings.warn, "meanwhile", sy.SteelyardWarning).result()
+        return sample
+
+    with warnings.catch_warnings(record=True, action="always") as caught, ThreadPoolExecutor(2) as threads:
+        sy.simulate(POPULATION, sy.Plan(30), {"noisy": recipe}, "x", samples=8, executor=threads)
+        warnings.warn("afterwards", sy.SteelyardWarning, stacklevel=1)
+    assert [str(warning.message) for warning in caught] == ["meanwhile"] * 8 + ["afterwards"]
+
+
+def test_a_simulation_survives_pickle():
+    table = sy.simulate(POPULATION, sy.Plan(30), {"HT": lambda sample: sample}, "x", samples=5)
+    shown = str(table)
+    copy = pickle.loads(pickle.dumps(table))
+    assert str(copy) == shown and copy.to_polars().equals(table.to_polars())
+    np.testing.assert_array_equal(copy.errors, table.errors)

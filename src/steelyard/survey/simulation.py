@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -133,13 +134,38 @@ class _Trial:
         failures: list[str | None] = [None] * len(self.recipes)
         for number, recipe in enumerate(self.recipes):
             try:
-                with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
-                    fit = recipe(sample := sample or self.plan.sample(drawn))
-                for estimator, rows, block in zip(self.estimators, self.positions, blocks[number]):
-                    _fill(block, rows, estimator(_checked(fit, Sample, "A recipe")))
+                with quietly():
+                    sample = sample or self.plan.sample(drawn)
+                    fit = _checked(recipe(sample), Sample, "A recipe")
+                    for estimator, rows, block in zip(self.estimators, self.positions, blocks[number]):
+                        _fill(block, rows, estimator(fit))
             except SteelyardError as error:
                 failures[number] = str(error)
         return np.hstack([block for row in blocks for block in row]), failures
+
+
+_quiet = ContextVar("quiet", default=False)
+
+
+class _WhileQuiet(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _quiet.get() and issubclass(category, SteelyardWarning)
+
+
+class _QuietWarning(Warning, metaclass=_WhileQuiet):
+    """In a filter, this matches a `SteelyardWarning` raised inside `quietly`, and nothing else."""
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Ignore this thread's `SteelyardWarning`s, which would come again with every sample.
+
+    Filters belong to the whole process, so `warnings.catch_warnings` would silence other threads too, and for
+    good if two of them overlapped. This filter can stay in place, since it matches nothing outside the block.
+    """
+    warnings.simplefilter("ignore", _QuietWarning)
+    with _quiet.set(True):
+        yield
 
 
 def _checked(result: Any, kind: type, source: str) -> Any:
