@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from scipy import integrate, interpolate, sparse
 
 from steelyard.errors import SteelyardError, SteelyardWarning
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
+from steelyard.numerics.polya import polya_mean
 
 
 def cases(shared, name):
@@ -171,6 +173,17 @@ def test_results_and_inputs_are_not_shared():
     expected = ConstrainedDirichlet(alpha, A_eq=x, b_eq=8).mean()
     alpha[0] = x[0] = law.interior_point()[0] = law.mean()[0] = 5
     np.testing.assert_array_equal(law.mean(), expected)
+
+
+def test_a_used_law_and_its_results_survive_pickle():
+    x = np.arange(20.0)
+    law = ConstrainedDirichlet(np.ones(20), A_eq=x, b_eq=8, A_ub=x**2, b_ub=100)
+    mean, draws = law.mean(), law.sample(40, rng=1)
+    results = law.diagnose(draws), polya_mean(x, upper=0.2, size=40, rng=1)
+    copy, copied_results = pickle.loads(pickle.dumps((law, results)))
+    np.testing.assert_array_equal(copy.mean(), mean)
+    np.testing.assert_array_equal(copy.sample(40, rng=1), draws)
+    np.testing.assert_equal(list(map(vars, copied_results)), list(map(vars, results)))
 
 
 def test_the_common_case_needs_no_heavy_library():

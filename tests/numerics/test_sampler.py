@@ -1,7 +1,15 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
 
+import steelyard
 from steelyard.errors import SteelyardError
 from steelyard.numerics import chains
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
@@ -67,3 +75,23 @@ def test_chains_that_do_not_mix_are_refused(monkeypatch):
     law = ConstrainedDirichlet(np.full(15, 1e-4), A_eq=rows, b_eq=rows.mean(axis=1), upper=0.15)
     with pytest.raises(SteelyardError, match=r"has not mixed after .* sweeps: the worst R-hat"):
         law.sample(10, rng=1)
+
+
+def test_an_install_with_nowhere_to_cache_compiled_code(tmp_path):
+    # Files stand where the cache folders would go, which stops even a user who may write anywhere.
+    package = tmp_path / "steelyard"
+    shutil.copytree(Path(steelyard.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    for module in package.rglob("__init__.py"):
+        (module.parent / "__pycache__").touch()
+    (home := tmp_path / "home").touch()
+    places = {"PYTHONPATH": tmp_path, "HOME": home, "XDG_CACHE_HOME": home, "NUMBA_CACHE_DIR": home}
+    script = (
+        "import steelyard as sy; print(sy.__file__);"
+        "print(sy.ConstrainedDirichlet([1, 1, 1], upper=0.5).sample(3, rng=1).tolist())"
+    )
+    environment = os.environ | {name: str(path) for name, path in places.items()} | {"NUMBA_OPT": "0"}
+    source, draws = subprocess.check_output(
+        [sys.executable, "-c", script], env=environment, text=True
+    ).splitlines()
+    assert Path(source).parent == package
+    np.testing.assert_allclose(json.loads(draws), ConstrainedDirichlet([1, 1, 1], upper=0.5).sample(3, rng=1))

@@ -14,6 +14,10 @@ When all shapes are tiny the mass lies near the vertices, and Gibbs steps seldom
 cross an edge in one jump, as the simplex method does.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -25,7 +29,19 @@ _VANISHING = 0.1  # the shape below which a unit takes part in swaps
 _TRIES = 40
 
 
-@njit(cache=True, nogil=True)
+def _compiled(**options: Any) -> Callable[[Callable], Any]:
+    """Compile on first use, and keep the machine code on disk if there is anywhere to write it."""
+
+    def decorate(function: Callable) -> Any:
+        dispatcher = njit(**options)(function)
+        with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+            dispatcher.enable_caching()
+        return dispatcher
+
+    return decorate
+
+
+@_compiled(nogil=True)
 def advance(
     matrix: Floats,
     targets: Floats,
@@ -75,7 +91,7 @@ def advance(
     return out / thin if average else out
 
 
-@njit(cache=True, error_model="numpy")
+@_compiled(error_model="numpy")
 def _draw_counts(
     shape: Floats,
     spread: Floats,
@@ -98,7 +114,7 @@ def _draw_counts(
         merit[i] *= 0.1 + rng.random()
 
 
-@njit(cache=True, error_model="numpy")
+@_compiled(error_model="numpy")
 def _choose_basis(
     matrix: Floats, targets: Floats, z: Floats, merit: Floats, tableau: Floats, basis: Ints, basic: np.ndarray
 ) -> None:
@@ -126,7 +142,7 @@ def _choose_basis(
                     entries[i] = value if abs(value) > 1e-12 * abs(entries[i]) else 0.0
 
 
-@njit(cache=True)
+@_compiled()
 def _remove_drift(tableau: Floats, basis: Ints, lower: Floats, upper: Floats, z: Floats) -> None:
     """Take out the miss that rounding has built up, when the basic units can absorb it unnoticed."""
     for row, i in enumerate(basis):
@@ -136,7 +152,7 @@ def _remove_drift(tableau: Floats, basis: Ints, lower: Floats, upper: Floats, z:
         z[i] += tableau[row, -1]
 
 
-@njit(cache=True, error_model="numpy", inline="always")
+@_compiled(error_model="numpy", inline="always")
 def _redraw(
     unit: int,
     moved: Ints,
@@ -189,7 +205,7 @@ def _redraw(
             right = trial
 
 
-@njit(cache=True, error_model="numpy")
+@_compiled(error_model="numpy")
 def _swap(
     matrix: Floats,
     targets: Floats,
