@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from steelyard.cli import app
+from steelyard.cli import app, values
 
 STEELYARD = [sys.executable, "-m", "steelyard"]
 
@@ -92,3 +92,82 @@ def test_the_manuals_commands_run(survey, command):
     lines = "".join(re.findall(r"(?s)```sh\n(.*?)```", page)).replace("\\\n", "").splitlines()
     outputs = [command(line.removeprefix("steelyard ")).out for line in lines]
     assert "coverage" in outputs[-1]
+
+
+def parsed(line):
+    tokens = values.marked(shlex.split(f"weight sample.csv {line}"))
+    _, bound, _ = app._app().parse_args(tokens, exit_on_error=False)
+    _, *sections = bound.arguments.values()
+    return {name: value for section in sections for name, value in section.given().items()}
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("--weight none --title NULL -o=None", {"weight": "none", "title": "NULL", "output": Path("None")}),
+        ("--level none --by null none", {"level": ["none"], "by": ["null", "none"]}),
+        ("--difference none some", {"difference": ("none", "some")}),
+        ("--difference=null None", {"difference": ("null", "None")}),
+        ("--status 1=respondent -9=unknown", {"status": ["1=respondent", "-9=unknown"]}),
+        ("--status -9=unknown none=ineligible", {"status": ["-9=unknown", "none=ineligible"]}),
+        ("--level -9 '-5 to 0' --level=-x", {"level": ["-9", "-5 to 0", "-x"]}),
+        ("--difference -1 '-1*F'", {"difference": ("-1", "-1*F")}),
+        ("--bounds -inf 2 --trim-lower -.5", {"bounds": (float("-inf"), 2), "trim_lower": -0.5}),
+        ("--classes 5 --seed=7 --cap 1e1", {"classes": [5], "rng": 7, "cap": 10}),
+        ("--mean a b --q 0.1 --mean c --q 0.9", {"mean": ["a", "b", "c"], "q": [0.1, 0.9]}),
+    ],
+)
+def test_values_arrive_as_typed(line, options):
+    assert parsed(line) == options
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--cap none", "--cap: 'none' is not a number"),
+        ("--cap=NULL", "--cap: 'NULL' is not a number"),
+        ("--cap nan", "--cap: 'nan' is not a number"),
+        ("--bounds none", "--bounds requires 2"),
+        ("--bounds 0 none", "--bounds: 'none' is not a number"),
+        ("--q none", "--q: 'none' is not a number"),
+        ("--variance none", '"none" for --variance'),
+        ("--workers none", "--workers: 'none' is not a whole number"),
+        ("--adjust-by x --classes 5.5", "'5.5'"),
+        ("--adjust-by x --classes x=5.5", "'5.5'"),
+        ("--adjust-by x --classes none", "'none'"),
+        ("--replicate-count 1e2", "'1e2' is not a whole number"),
+        ("--seed 0x10", "'0x10' is not a whole number"),
+        ("--title a -9=b", "['-9=b']"),
+        ("--rescale=false", "--rescale takes no value"),
+        ("--weight w --weight x", "multiple times"),
+        ("--bounds 0 2 --bounds 0 3", "multiple times"),
+        ("--seed 1 --rng 2", "multiple times"),
+        ("--adjust-by x --classes 4 --classes 5", "Cannot read"),
+    ],
+)
+def test_a_value_is_never_dropped_or_rounded(survey, command, flags, message):
+    assert message in command(f"estimate sample.csv --respondent responded --mean x {flags}", fails=True)
+
+
+def test_a_commands_own_flags_are_as_strict(command):
+    assert "'2.5' is not a whole number" in command("paper --samples 2.5", fails=True)
+    assert "'none' is not a whole number" in command("paper --workers none", fails=True)
+
+
+def test_negative_codes_and_a_column_called_none(survey, command):
+    columns = {
+        "code": [1, 1, 1, 1, -9],
+        "none": ["none", "none", "-1d", "-1d", "-1d"],
+        "y": [2, 4, 10, 12, None],
+    }
+    pl.DataFrame(columns).write_parquet("s.parquet")
+    line = "estimate s.parquet --respondent code --status 1=respondent -9=ineligible --mean y --by none"
+    assert command(f"{line} --difference none -1d --format json").rows[-1]["estimate"] == pytest.approx(-8)
+
+
+def test_printed_csv_has_the_text_of_a_written_one(survey, command):
+    Path("s.csv").write_text(
+        "g,y\n" + "".join(f"{g},{y}\n" for g in ("=1+1", "+a", "-b", "@c") for y in (1, 2))
+    )
+    printed = command("estimate s.csv --mean y --by g --format csv -o e.csv").rows
+    assert [row["g"] for row in printed] == pl.read_csv("e.csv")["g"].to_list()

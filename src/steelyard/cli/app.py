@@ -11,7 +11,7 @@ lazy from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from steelyard.cli import demo, estimate, paper, simulate, targets, weight
+from steelyard.cli import demo, estimate, paper, simulate, targets, values, weight
 from steelyard.cli.printing import say, warn
 from steelyard.errors import SteelyardError, SteelyardWarning
 
@@ -26,7 +26,6 @@ For example:
   steelyard estimate out.csv --weight final_weight --mean y --by region
 
 Each command has its own --help."""
-_ALIASES = {"-o": "--output", "--seed": "--rng"}
 
 
 def _version() -> str:
@@ -39,7 +38,14 @@ def _app() -> App:
         help=_HELP,
         version=_version,
         help_format="rich",
-        default_parameter=Parameter(negative=(), show_default=False, consume_multiple=1, json_list=False),
+        default_parameter=Parameter(
+            converter=values.value,
+            negative=(),
+            show_default=False,
+            consume_multiple=1,
+            json_list=False,
+            json_dict=False,
+        ),
         result_action="return_none",
         suppress_keyboard_interrupt=False,
     )
@@ -61,16 +67,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    tokens = [_ALIASES.get(token, token) for token in (sys.argv[1:] if arguments is None else arguments)]
+    tokens = values.marked(sys.argv[1:] if arguments is None else arguments)
     # Being told to stop is treated like Ctrl-C, so that scratch files and workers go too.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(action="default", category=SteelyardWarning):
             warnings.showwarning = warn
-            _app()(tokens, print_error=False, exit_on_error=False)
+            app = _app()
+            values.refuse_switching_off(app, tokens)
+            app(tokens, print_error=False, exit_on_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        print(f"Error: {error} See --help.", file=sys.stderr)
+        print(f"Error: {values.unmarked(str(error))} See --help.", file=sys.stderr)
         return 2
     except SteelyardError as error:
         say("Error", str(error))
