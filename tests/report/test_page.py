@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from html import unescape
 
 import matplotlib
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 
 import steelyard as sy
+from steelyard.report.page import report
 
 
 def section(page, name):
@@ -140,3 +142,104 @@ def test_many_rows_classes_and_targets_give_a_small_page():
     assert min(float(row[3][:-1]) for row in rows(page, "classes")) == round(
         100 * fit.classes()["response_rate"].min(), 1
     )
+
+
+POLL = pl.DataFrame({"sex": ["F"] * 60 + ["M"] * 40, "age": [30.0, 50] * 50, "yes": [1, 1, 0, 0, 0] * 20})
+ADULTS = sy.Targets(size=2e8, counts={"sex": {"F": 1e8, "M": 1e8}}, totals={"age": 2e8 * 42})
+
+
+@pytest.mark.parametrize("weight", [None, 1.0, 0.01, 7.0, 3e9])
+def test_weights_on_another_scale_are_compared_as_shares(weight):
+    sample = sy.Sample(POLL.with_columns(w=weight), weight=weight and "w")
+    fit = sample.calibrate(ADULTS, method="raking")
+    size, women, _, age = rows(fit.report(), "targets")
+    assert (number(size[2]), size[3]) == (100 * (weight or 1), "")
+    assert women == ["sex: F", "50.0%", "60.0%", "10.0 points", "50.0%", "0.0 points"]
+    assert age[2:4] == ["8,000,000,000", f"{40 / 42 - 1:.1%}"]
+    assert fit.plot("weights_by_x", x="age").axes[0].lines[0].get_ydata() == pytest.approx(2e6)
+    assert fit.plot("weights").axes[0].lines[0].get_xdata() == pytest.approx(2e6)
+
+
+def test_population_weights_that_fall_short_show_their_gap():
+    fit = sy.Sample(POLL.with_columns(w=1.6e6), weight="w").calibrate(ADULTS, method="raking")
+    assert [row[3] for row in rows(fit.report(), "targets")[:3]] == ["-20.0%", "-4.0%", "-36.0%"]
+
+
+def test_a_small_population_and_a_later_change_of_scale():
+    first = sy.Sample(POLL).calibrate(sy.Targets(counts={"sex": {"F": 75, "M": 75}}), method="raking")
+    page = first.calibrate(sy.Targets(size=2e8), method="raking").report()
+    assert rows(page, "targets")[1] == ["sex: F", "50.0%", "60.0%", "10.0 points", "50.0%", "0.0 points"]
+
+
+def test_a_step_without_notes_raises_no_alert():
+    state = sy.Sample(POLL).trim(upper=5)._state
+    state = replace(state, calibrations=(replace(state.calibrations[0], notes=()),))
+    assert 'class="notice"' not in report(state, None, [], "Poll")
+
+
+def test_proportions_are_percentages_and_their_differences_points():
+    sample = sy.Sample(POLL)
+    share, by_sex = (sample.proportion("yes", by=by, variance="linearization") for by in (None, "sex"))
+    page = sample.report(estimates=[share, by_sex.difference("F", "M"), sample.mean("age")])
+    whole, difference, mean = rows(page, "estimates")
+    # The SE is the root of 0.4 * 0.6 / 99.
+    assert whole[2:5] == ["40.0%", "4.9%", f"{share.lower:.1%} to {share.upper:.1%}"]
+    assert difference[3:6] == ["0 points", "10 points", "-20 to 20 points"]
+    assert mean[1] == "40.0"
+
+
+def test_labels_stand_for_the_columns_everywhere(sample, population):
+    targets = sy.Targets.from_frame(
+        population, counts=[("region", "owns")], totals_by=[("x", "region")], shape="x"
+    )
+    fit = sample.adjust_nonresponse(by=["x", "region"], classes=8, min_respondents=6).calibrate(targets)
+    labels = {"x": "Staff <b>", "y": "Sales", "region": "Area", "owns": "Q. " + "long " * 200, "absent": "A"}
+    page = report(fit._state, None, [fit.mean("y", by="region"), fit.ratio("y", "x")], "T", labels)
+    words = re.sub("<[^>]*>", " ", page[page.index("<body>") : page.index('<section id="methods"')])
+    assert not re.findall(r"\b(?:y|region|owns)\b", words)
+    assert not re.findall(r"\bx\b(?! (?:True|False))", words)
+    for text in ("Sales / Staff &lt;b&gt;", "Mean by Area", "where Area = east", "Area × Q. long", "merged"):
+        assert text in words
+    assert "<b>" not in page
+    assert "long " * 30 not in page
+
+
+def test_a_long_question_stands_once_above_its_rows():
+    sample, question = sy.Sample(POLL), "Q.1 Do you approve of the way the mayor does her job?"
+    page = report(sample._state, None, [sample.proportion("yes", by="sex")], "T", {"yes": question})
+    assert section(page, "estimates").count(question) == 1
+    assert [row[:3] for row in rows(page, "estimates")] == [["1", "F", "40.0%"], ["1", "M", "40.0%"]]
+
+
+def test_a_shared_label_is_told_apart_and_a_blank_one_ignored():
+    sample = sy.Sample(POLL.with_columns(z="age"))
+    labels = {"age": "Rating", "yes": "Rating", "z": " "}
+    page = report(sample._state, None, [sample.mean(["age", "yes", "z"])], "T", labels)
+    assert [row[0] for row in rows(page, "estimates")] == ["Rating (age)", "Rating (yes)", "z"]
+    with pytest.raises(sy.SteelyardError, match="`labels` takes"):
+        report(sample._state, None, [], "T", ["Rating"])
+
+
+def test_a_withheld_total_cannot_be_had_by_subtraction():
+    df = pl.DataFrame({"g": list("abbbcccc" * 2), "h": list("p" * 8 + "q" * 8), "y": np.arange(16.0) ** 2})
+
+    def shown(sample, *tables):
+        return [bool(row[-4]) for row in rows(sample.report(estimates=tables), "estimates")]
+
+    sample = sy.Sample(df)
+    parts = sample.total("y", by="g")
+    assert shown(sample, parts) == [False, True, True]
+    assert shown(sample, parts, sample.total("y")) == [False, False, True, True]
+    assert not shown(sample, parts, sample.total("y"), parts.difference("b", "c"))[-1]
+    sample = sy.Sample(df.with_columns(g=pl.Series(list("abbbcccc" + "aabbbbbb"))))
+    cells = shown(sample, sample.total("y", by=["h", "g"]), sample.total("y", by="h"))
+    assert cells == [False, False, True, False, False, True, True]
+
+
+def test_a_quantile_never_shows_the_greatest_answer():
+    sample = sy.Sample(pl.DataFrame({"y": [*np.arange(39.0), 98_765]}))
+    page = sample.report(estimates=sample.quantile("y", [0, 0.5, 0.9, 0.99]))
+    assert [row[2] and number(row[2]) for row in rows(page, "estimates")] == ["", 19, 35, ""]
+    assert "98,765" not in page
+    top_coded = sy.Sample(pl.DataFrame({"y": np.minimum(np.arange(40.0), 30)}))
+    assert number(rows(top_coded.report(estimates=top_coded.quantile("y", 0.99)), "estimates")[0][2]) == 30

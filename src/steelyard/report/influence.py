@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from steelyard.numerics.arrays import Floats
-from steelyard.report.tables import Grid, revealing
-from steelyard.report.wording import columns, label, opening, quantity, rounded
+from steelyard.report.disclosure import Withheld
+from steelyard.report.tables import Grid
+from steelyard.report.wording import Labels, columns, named, opening, quantity, rounded
 from steelyard.survey.estimation import Estimates
 from steelyard.survey.state import State
 
@@ -17,9 +18,11 @@ _LIMITS = (0.1, 0.25, 0.5, 1, 2)
 _BANDS = ("under 0.1", "0.1 to 0.25", "0.25 to 0.5", "0.5 to 1", "1 to 2", "over 2")
 
 
-def influential(state: State, estimates: Sequence[Estimates]) -> Grid:
+def influential(
+    state: State, estimates: Sequence[Estimates], withheld: Sequence[Withheld], labels: Labels
+) -> Grid:
     """By their largest effect on an estimate, or by weight if no estimate can rank them."""
-    effects, causes, titles = _effects(state, estimates)
+    effects, causes, titles = _effects(state, estimates, withheld, labels)
     ranked = effects.any()
     key = effects if ranked else np.abs(state.weights)
     rows = np.flatnonzero(state.origin.status.respondent & (key > 0))
@@ -47,7 +50,9 @@ def influential(state: State, estimates: Sequence[Estimates]) -> Grid:
     return Grid(headings, cells, labels=2, notes=notes)
 
 
-def _effects(state: State, estimates: Sequence[Estimates]) -> tuple[Floats, np.ndarray, list[str]]:
+def _effects(
+    state: State, estimates: Sequence[Estimates], withheld: Sequence[Withheld], labels: Labels
+) -> tuple[Floats, np.ndarray, list[str]]:
     """Each row's largest score over a standard error, and which of the titles it belongs to.
 
     A yes or no is passed over, because the top rows would be a list of those who gave the rarer answer. No
@@ -55,8 +60,8 @@ def _effects(state: State, estimates: Sequence[Estimates]) -> tuple[Floats, np.n
     """
     weights, titles = state.weights, list[str]()
     effects, causes = np.zeros(len(weights)), np.zeros(len(weights), int)
-    for table in estimates:
-        usable = (table["se"] > 1e-9 * np.abs(table["estimate"])) & ~revealing(table)
+    for table, hidden in zip(estimates, withheld):
+        usable = (table["se"] > 1e-9 * np.abs(table["estimate"])) & ~hidden.estimate
         for item, errors in zip(
             table._items, np.split(np.where(usable, table["se"], np.inf), len(table._items))
         ):
@@ -71,6 +76,8 @@ def _effects(state: State, estimates: Sequence[Estimates]) -> tuple[Floats, np.n
             effect = np.abs(scores) / scope.by_row(errors) * state.origin.status.respondent
             causes[effect > effects] = len(titles)
             effects = np.fmax(effects, effect)
-            within = f" by {columns(table._request.by)}" * bool(table._request.by)
-            titles.append(f"{opening(quantity(table.kind))} of {label(item.labels['variable'])}{within}")
+            within = f" by {columns(table._request.by, labels)}" * bool(table._request.by)
+            titles.append(
+                f"{opening(quantity(table.kind))} of {named(item.labels['variable'], labels)}{within}"
+            )
     return effects, causes, titles

@@ -3,7 +3,7 @@
 import re
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import StringIO
 from os import PathLike
 from typing import Any
@@ -14,22 +14,28 @@ from matplotlib import style
 
 from steelyard.errors import SteelyardError
 from steelyard.files.atomic import atomic_write
-from steelyard.report import auxiliary, tables
+from steelyard.report import auxiliary, disclosure, tables, targets
 from steelyard.report.influence import influential
 from steelyard.report.methods import paragraph
 from steelyard.report.plots import plot
-from steelyard.report.wording import label, percent, rounded
+from steelyard.report.wording import Labels, display_names, for_readers, label, percent, rounded
 from steelyard.survey import diagnostics
 from steelyard.survey.estimation import Estimates
 from steelyard.survey.state import State
 
-_ADVICE = re.compile(r" [A-Z][^.]*`.*")  # the end of a note that names options, which a reader cannot set
 _drawing = threading.Lock()
 
 
-def report(state: State, path: str | PathLike[str] | None, estimates: Sequence[Estimates], title: str) -> str:
-    """See `Sample.report`."""
-    _check(state, estimates)
+def report(
+    state: State,
+    path: str | PathLike[str] | None,
+    estimates: Sequence[Estimates],
+    title: str,
+    labels: Mapping[str, str] | None = None,
+) -> str:
+    """See `Sample.report`. `labels` gives, by column, the words to show in place of its name."""
+    _check(state, estimates, labels)
+    labels, withheld = display_names(state.origin.frame.columns, labels or {}), disclosure.withheld(estimates)
     summary, x = list(diagnostics.weight_summary(state).rows()), auxiliary.first_used(state)
     environment = Environment(
         loader=PackageLoader("steelyard.report", "."),
@@ -41,20 +47,21 @@ def report(state: State, path: str | PathLike[str] | None, estimates: Sequence[E
     page = environment.get_template("page.html.jinja").render(
         title=label(title, 300),
         headlines=_headlines(state, summary[-1]),
-        notes=[_ADVICE.sub("", note) for step in state.calibrations for note in step.notes],
+        notes=_notices(state),
         estimates=[
-            tables.estimates(table, max(tables.MOST_ESTIMATES // len(estimates), 1)) for table in estimates
+            tables.estimates(table, hidden, max(tables.MOST_ESTIMATES // len(estimates), 1), labels)
+            for table, hidden in zip(estimates, withheld)
         ],
         response=tables.response(state),
-        classes=tables.classes(state),
-        targets=tables.targets(state),
+        classes=tables.classes(state, labels),
+        targets=targets.grids(state, labels),
         weights=tables.weights(summary),
         weight_plots=[
-            _drawn(state, "weights", None),
-            *([] if x is None else [_drawn(state, "weights_by_x", x)]),
+            _drawn(state, "weights", None, labels),
+            *([] if x is None else [_drawn(state, "weights_by_x", x, labels)]),
         ],
-        distribution=None if x is None else _drawn(state, "distribution", x),
-        influential=influential(state, estimates),
+        distribution=None if x is None else _drawn(state, "distribution", x, labels),
+        influential=influential(state, estimates, withheld, labels),
         methods=paragraph(state, estimates, summary[-1]),
     )
     if path is not None:
@@ -63,7 +70,11 @@ def report(state: State, path: str | PathLike[str] | None, estimates: Sequence[E
     return page
 
 
-def _check(state: State, estimates: Sequence[Any]) -> None:
+def _check(state: State, estimates: Sequence[Any], labels: Any) -> None:
+    if labels is not None and not (
+        isinstance(labels, Mapping) and all(isinstance(text, str | None) for text in labels.values())
+    ):
+        raise SteelyardError('`labels` takes a text for each column, as in {"q1": "Approves of the mayor"}.')
     for number, table in enumerate(estimates, 1):
         if not isinstance(table, Estimates):
             raise SteelyardError(
@@ -74,6 +85,14 @@ def _check(state: State, estimates: Sequence[Any]) -> None:
                 f"Item {number} of `estimates` was made with other weights than this report describes. "
                 "Estimate from the sample that you report on."
             )
+
+
+def _notices(state: State) -> list[str]:
+    """The steps' notes, but for those that stand under the table of classes."""
+    tabled = state.response is not None and state.response.classes is not None
+    return [
+        for_readers(note) for step in (state.calibrations if tabled else state.steps) for note in step.notes
+    ]
 
 
 def _headlines(state: State, final: dict[str, Any]) -> dict[str, str]:
@@ -90,7 +109,7 @@ def _headlines(state: State, final: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _drawn(state: State, kind: str, x: str | None) -> dict[str, str]:
+def _drawn(state: State, kind: str, x: str | None, labels: Labels) -> dict[str, str]:
     """A plot as inline SVG, with its caption.
 
     Matplotlib takes its SVG options only from its settings, so they are changed for the moment and put back.
@@ -103,7 +122,7 @@ def _drawn(state: State, kind: str, x: str | None) -> dict[str, str]:
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = plot(state, kind, x)
+        figure = plot(state, kind, x, labels)
         figure.savefig(picture, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     svg = picture.getvalue()
     # The groups' ids would repeat from one plot to the next.

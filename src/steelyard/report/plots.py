@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics.arrays import Floats
-from steelyard.report import auxiliary
-from steelyard.report.wording import label
-from steelyard.survey import diagnostics, options
+from steelyard.report import auxiliary, scale
+from steelyard.report.wording import Labels, label, named, rounded
+from steelyard.survey import options
 from steelyard.survey.state import State
 
 KINDS = ("weights", "weights_by_x", "distribution")
@@ -38,7 +38,7 @@ class Plot(Figure):
         return picture.getvalue()
 
 
-def plot(state: State, kind: str, x: str | None) -> Plot:
+def plot(state: State, kind: str, x: str | None, labels: Labels | None = None) -> Plot:
     """See `Sample.plot`."""
     figure = Plot(figsize=(4.7, 3.4), layout="constrained")
     if options.choice("kind of plot", kind, KINDS) == "weights":
@@ -50,7 +50,7 @@ def plot(state: State, kind: str, x: str | None) -> Plot:
             raise SteelyardError(f'The weighting used no numeric column, so name one as `x` for "{kind}".')
         if not np.isfinite(state.origin.frame.values(x)[state.origin.status.respondent]).any():
             raise SteelyardError(f"No respondent has a value of {x!r}. Choose another column as `x`.")
-        (_weights_by_x if kind == "weights_by_x" else _distribution)(figure, state, x)
+        (_weights_by_x if kind == "weights_by_x" else _distribution)(figure, state, x, named(x, labels))
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(_GREY)
@@ -59,7 +59,7 @@ def plot(state: State, kind: str, x: str | None) -> Plot:
 
 
 def _weights(figure: Plot, state: State) -> None:
-    axes, stages = figure.subplots(), diagnostics.stages(state)
+    axes, stages = figure.subplots(), scale.stages(state)
     shown = [auxiliary.spaced(weights, max(MOST_POINTS // len(stages), 2)) for weights in stages.values()]
     for row, (weights, dots) in enumerate(zip(stages.values(), shown)):
         scatter = (np.arange(len(dots)) * 0.618034 + 0.5) % 1 - 0.5
@@ -72,12 +72,18 @@ def _weights(figure: Plot, state: State) -> None:
     _axis(axes, "x", "Weight", np.concatenate(shown))
     meaning = "respondents" if len(shown[0]) == len(stages["design"]) else "evenly spaced quantiles"
     figure.caption = f"The weights at each step. Dots are {meaning}, and bars show the median and quartiles."
+    figure.caption += _rescaled(float(scale.jumps(state).prod()))
 
 
-def _weights_by_x(figure: Plot, state: State, name: str) -> None:
+def _rescaled(factor: float) -> str:
+    note = f" All are on the final weights' scale, so design weights are multiplied by {rounded(factor)}."
+    return note * (factor != 1)
+
+
+def _weights_by_x(figure: Plot, state: State, name: str, shown: str) -> None:
     axes, values = figure.subplots(), state.origin.frame.values(name)
     rows = np.flatnonzero(state.origin.status.respondent & np.isfinite(values))
-    figure.caption = f"The respondents' weights against {label(name)}."
+    figure.caption = f"The respondents' weights against {shown}."
     if len(rows) > MOST_POINTS:
         ends = np.r_[:_EXTREMES, -_EXTREMES:0]
         extreme = [
@@ -86,16 +92,18 @@ def _weights_by_x(figure: Plot, state: State, name: str) -> None:
         chosen = np.random.default_rng(0).choice(rows, MOST_POINTS - 4 * _EXTREMES, replace=False)
         total, rows = len(rows), np.unique(np.concatenate([chosen, *extreme]))
         figure.caption += f" Of {total:,}, it shows the most extreme on each axis and others at random."
-    x, design, final = values[rows], state.origin.weights[rows], state.weights[rows]
+    factor = float(scale.jumps(state).prod())
+    figure.caption += _rescaled(factor)
+    x, design, final = values[rows], factor * state.origin.weights[rows], state.weights[rows]
     axes.plot(x, design, "+", color=_GREY, markersize=4, markeredgewidth=0.7, label="Design weight")
     if state.steps:
         axes.plot(x, final, ".", color=_BLUE, alpha=0.6, markeredgewidth=0, label="Final weight")
-    _axis(axes, "x", name, x)
+    _axis(axes, "x", shown, x)
     _axis(axes, "y", "Weight", np.append(design, final))
     figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=9, markerscale=1.6)
 
 
-def _distribution(figure: Plot, state: State, name: str) -> None:
+def _distribution(figure: Plot, state: State, name: str, shown: str) -> None:
     found = auxiliary.distribution(state, name)
     (base_name, base), *others = found.curves.items()
     panels = figure.subplots(2, sharex=True, height_ratios=[3, 2]) if others else [figure.subplots()]
@@ -109,9 +117,9 @@ def _distribution(figure: Plot, state: State, name: str) -> None:
             panels[1].plot(found.points, 100 * (shares - base), **style)
     panels[0].set_ylabel("% at or below")
     quantiles = np.searchsorted(np.maximum.accumulate(base)[:-1], np.linspace(0, 1, 21))
-    _axis(panels[-1], "x", name, np.append(found.points[quantiles], found.points[-1]))
+    _axis(panels[-1], "x", shown, np.append(found.points[quantiles], found.points[-1]))
     figure.legend(loc="outside upper left", ncols=1, frameon=False, fontsize=9)
-    figure.caption = f"The distribution of {label(name)}. {found.source}"
+    figure.caption = f"The distribution of {shown}. {found.source}"
     if others:
         panels[1].set_ylabel("Gap, points")
         figure.caption += f" The lower panel shows each curve less that for “{base_name}”."

@@ -1,5 +1,6 @@
 """The report's tables, as text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -7,23 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, Mask, divide
-from steelyard.numerics.estimands import Difference
-from steelyard.report.wording import columns, label, opening, percent, quantity, rounded
+from steelyard.numerics.arrays import Floats
+from steelyard.report.disclosure import Withheld
+from steelyard.report.wording import (
+    Labels,
+    columns,
+    for_readers,
+    label,
+    named,
+    opening,
+    percent,
+    quantity,
+    rounded,
+)
 from steelyard.survey import diagnostics
 from steelyard.survey.estimation import Estimates
-from steelyard.survey.matching import Row
 from steelyard.survey.state import State
 from steelyard.survey.table import figure
 
 MOST_ROWS = 500
 MOST_ESTIMATES = 2000
-FEWEST = 3  # an estimate from fewer respondents would give their answers away
+_LONGEST_REPEATED = 30  # a longer label, such as a question, stands once above its rows
+_UNITS = {"proportion": "%", "difference in proportion": " points"}
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The first `labels` columns are words, and the rest are figures."""
+    """The first `labels` columns are words, and the rest are figures. A row of one cell heads those below it."""
 
     headings: list[str]
     rows: list[list[str]]
@@ -71,78 +82,40 @@ def response(state: State) -> Grid | None:
     return Grid(["", "Unweighted", "Design-weighted"], rows, notes=notes)
 
 
-def _worst(badness: Floats, which: str) -> tuple[list[int], list[str]]:
+def worst(badness: Floats, which: str) -> tuple[list[int], list[str]]:
     """The rows that fit on the page, in their own order, and a note if some do not."""
     kept = np.sort(np.argsort(-badness, kind="stable")[:MOST_ROWS]).tolist()
     return kept, [f"The table shows {MOST_ROWS} of {len(badness):,} {which}."] * (len(badness) > MOST_ROWS)
 
 
-def classes(state: State) -> Grid | None:
+def classes(state: State, labels: Labels) -> Grid | None:
     if state.response is None or (table := state.response.classes) is None:
         return None
-    kept, notes = _worst(-table["response_rate"], "classes: those with the lowest response rates")
+    by = state.response.options["by"]
+    kept, notes = worst(-table["response_rate"], "classes: those with the lowest response rates")
     rows = [
         [
-            label(table["class"][i]),
+            label(_relabelled(table["class"][i], by, labels), 240),
             f"{table['sampled'][i]:,}",
             f"{table['respondents'][i]:,}",
             percent(table["response_rate"][i]),
         ]
         for i in kept
     ]
-    merges = [label(note, 2000) for note in state.response.notes]
+    merges = [label(_relabelled(for_readers(note), by, labels), 2000) for note in state.response.notes]
     return Grid(["Class", "Sampled", "Respondents", "Weighted rate"], rows, notes=[*merges, *notes])
 
 
-def targets(state: State) -> list[Grid]:
-    """One table for each calibration."""
-    steps = [step for step in state.calibrations if not step.operation.trims]
-    if not steps:
-        return []
-    balance, grids, start = diagnostics.balance(state), [], 0
-    for number, step in enumerate(steps, 1):
-        target, before, after = (
-            balance[key][start : start + len(step.rows)] for key in ("target", "before", "after")
-        )
-        start += len(step.rows)
-        shape = np.array([row.kind == "shape" for row in step.rows])
-        low, high = np.array([(row.low, row.high) for row in step.rows]).T
-        gaps = [divide(values - np.clip(values, low, high), np.abs(target)) for values in (before, after)]
-        hard = np.flatnonzero(~shape)
-        kept, notes = _worst(np.abs(gaps[0][hard]), "targets: those that were furthest off before")
-        rows = []
-        for i in hard[kept].tolist():
-            row, scale = step.rows[i], max(abs(target[i]), abs(before[i]))
-            wanted = _range(row.low, row.high) if row.kind == "range" else rounded(target[i], scale, 4)
-            figures = [
-                [rounded(values[i], scale, 4), percent(gap[i]) if target[i] else ""]
-                for values, gap in zip((before, after), gaps)
-            ]
-            rows.append([_target_title(row), wanted, *figures[0], *figures[1]])
-        if any(row.kind == "estimate" for row in step.rows):
-            notes.append(
-                "A target that is itself an estimate is met only as closely as its standard error warrants."
-            )
-        if shape.any():
-            names = columns(row.variable for row in step.rows if row.kind == "shape")
-            was, left = (np.linalg.norm((values - target)[shape]) for values in (before, after))
-            change = f" The imbalance is {left / was:.0%} of what it was." if was > 1e-9 * target[0] else ""
-            notes.append(f"The weights were also softly balanced on the distribution of {names}.{change}")
-        headings = ["", "Target", "Before", "Gap", "Final", "Gap"]
-        grids.append(Grid(headings, rows, notes=notes, title=f"Calibration {number}" * (len(steps) > 1)))
-    return grids
-
-
-def _range(low: float, high: float) -> str:
-    if np.isinf(low) or np.isinf(high):
-        return f"at most {figure(high)}" if np.isinf(low) else f"at least {figure(low)}"
-    return f"{figure(low)} to {figure(high)}"
-
-
-def _target_title(row: Row) -> str:
-    if row.kind == "count":
-        return label(f"{row.variable}: {row.level}")
-    return label(opening(row.title.removeprefix("the "))) + " (an estimate)" * (row.kind == "estimate")
+def _relabelled(text: str, by: Sequence[str], labels: Labels) -> str:
+    """Classes' names, such as "age up to 30, sex F + age up to 30, sex M", with labels for the columns."""
+    shown = {
+        str(name): label(name) if named(name, labels) == label(name) else f"{label(named(name, labels), 60)}:"
+        for name in by
+    }
+    if not shown:
+        return text
+    names = "|".join(map(re.escape, sorted(shown, key=len, reverse=True)))
+    return re.sub(rf"(^|, | \+ |\[)({names})(?= )", lambda found: found[1] + shown[found[2]], text)
 
 
 def weights(summary: Sequence[dict[str, Any]]) -> Grid:
@@ -163,43 +136,42 @@ def weights(summary: Sequence[dict[str, Any]]) -> Grid:
     return Grid(["Step", *keys, "Effective size"], rows, notes=[note])
 
 
-def revealing(table: Estimates) -> Mask:
-    """The rows that rest on too few respondents to show. A difference rests on the smaller of its domains."""
-    counts = np.concatenate(
-        [
-            e.estimand.scope.rows[e.signs != 0].min(keepdims=True)
-            if isinstance(e, Difference)
-            else e.scope.rows
-            for e in (item.estimand for item in table._items)
-        ]
-    )
-    return (counts > 0) & (counts < FEWEST)
-
-
-def estimates(table: Estimates, most: int) -> Grid:
+def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -> Grid:
     """The first `most` rows, each rounded as its standard error warrants."""
-    names = list(takewhile(lambda name: name != "estimate", table.columns))
-    rows, footnotes = [], dict[str, int]()
-    for row, hidden in zip(table.rows(), revealing(table)[:most]):
-        figures, note = ["", "", ""], row["note"]
-        if hidden:
-            note = f"Withheld: an estimate from fewer than {FEWEST} respondents would reveal their answers."
-        else:
-            exact = not row["se"] > 1e-9 * abs(row["estimate"])
-            estimate, se, lower, upper = (
-                figure(row[key]) if exact else rounded(row[key], row["se"], 2)
-                for key in ("estimate", "se", "lower", "upper")
-            )
-            figures = [estimate, se, f"{lower} to {upper}" if lower and upper else ""]
-        if note:
-            figures[2] += f" [{footnotes.setdefault(note, len(footnotes) + 1)}]"
-        rows.append([*(label(row[name]) for name in names), *figures, f"{row['n']:,}"])
+    names, by = list(takewhile(lambda name: name != "estimate", table.columns)), table._request.by
+    own = names[: len(names) - len(by)]
+    longest = max(len(named(name, labels)) for name in table["variable"][:most])
+    headed, last = len(names) > 1 and longest > _LONGEST_REPEATED, None
+    if headed:
+        names, own = names[1:], own[1:]
+    rows, footnotes, unit = [], dict[str, int](), _UNITS.get(table.kind, "")
+    for row, hidden, reason in zip(table.rows(), withheld.estimate[:most], withheld.reasons):
+        figures = _figures(row, unit)
+        if reason:  # the standard error would give the interval back
+            figures = ["" if hidden else figures[0], "", ""]
+        if note := reason or row["note"]:
+            figures[2] += f" [{footnotes.setdefault(for_readers(note), len(footnotes) + 1)}]"
+        if headed and row["variable"] != last:
+            rows.append([named(last := row["variable"], labels)])
+        words = [named(row[name], labels) if name == "variable" else label(row[name]) for name in names]
+        rows.append([*words, *figures, f"{row['n']:,}"])
     notes = [f"[{number}] {label(note, 600)}" for note, number in footnotes.items()]
-    if len(rows) < len(table):
-        notes.append(f"The table shows the first {len(rows):,} of {len(table):,} estimates.")
-    own = ("variable", "level", "share", "difference")
-    headings = [name.capitalize() if name in own else label(name) for name in names]
+    if most < len(table):
+        notes.append(f"The table shows the first {most:,} of {len(table):,} estimates.")
+    if unit == "%":
+        notes.append("The SE is in percentage points.")
+    headings = [*(name.capitalize() for name in own), *(named(name, labels) for name in by)]
     headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n"]
     title = opening(quantity(table.kind))
-    by = table._request.by
-    return Grid(headings, rows, len(names), notes, f"{title} by {columns(by)}" if by else title)
+    return Grid(headings, rows, len(names), notes, f"{title} by {columns(by, labels)}" if by else title)
+
+
+def _figures(row: dict[str, Any], unit: str) -> list[str]:
+    """The estimate, its standard error and its interval. With a unit, they are out of 100."""
+    factor, exact = 100 if unit else 1, not row["se"] > 1e-9 * abs(row["estimate"])
+    estimate, se, lower, upper = (
+        figure(factor * row[key]) if exact else rounded(factor * row[key], factor * row["se"], 2)
+        for key in ("estimate", "se", "lower", "upper")
+    )
+    interval = lower and upper and f"{lower}{unit * (unit == '%')} to {upper}"
+    return [text and text + unit for text in (estimate, se, interval)]
