@@ -7,7 +7,8 @@ flags' centres c_0, ..., c_d tile the polytope. On one of them write
 
 A unit that vanishes on F_(j-1) and not on F_j is s_1 ... s_j times a positive, smooth factor. So all the
 singularities are powers of single coordinates, which Gauss-Jacobi rules integrate exactly, however small the
-shapes. The rule of each simplex grows until its share of the error is small.
+shapes. The rule of each simplex grows until its share of the error is small. The rules come from the
+eigenvalues of the Jacobi matrix (Golub and Welsch, 1969).
 """
 
 from collections.abc import Iterator
@@ -22,11 +23,26 @@ from steelyard.numerics.arrays import Floats, Ints, Mask, chunks
 from steelyard.numerics.mean import ConditionalMean
 from steelyard.numerics.standard import StandardForm
 
-_DIMENSIONS = 5
-_CORNERS = 300_000  # the most sets of bounds that are tried as vertices
-_FLAGS = 30_000
-_WORK = 3e8  # units times nodes
-_ORDERS = np.array([3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128, 180, 256, 360])
+_DIMENSIONS = 5  # the most, since a rule has order^dimension nodes
+_CORNERS = 300_000  # the most sets of bounds that are tried as vertices,
+_CORNER_UNITS = 20  # or fewer in proportion, above this many units
+_FLAGS = 30_000  # the most simplices
+_WORK = 3e8  # units times nodes, in all: some seconds
+_SIMPLEX_WORK = 2e7  # the same for one rule on one simplex, which is held in memory whole
+_BATCH_WORK = 200_000  # the same for the simplices that are integrated together
+_ORDERS = np.array(
+    [3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 90, 128, 180, 256, 360]
+)  # each about a third more
+_NODES_PER_PEAK = 0.7  # times the root of the total power, since the peak's width falls as that grows
+_REFINED = 30  # a simplex is refined if its error is within this factor of the worst,
+_NEGLIGIBLE = 10  # unless it is this factor below its even share of the tolerance
+_ERROR_FLOOR = 1e-10  # for rounding in the vertices, which no pair of rules shows
+_LARGEST_LOG = 50  # keeps a coarse rule's wild mass from overflowing
+_TINY = 1e-300  # keeps logs finite
+_HIGHEST_POWER = 4  # that a rule's weight takes on; the rest goes into the integrand
+_PARALLEL = 1e-13  # the length below which a bound's normal has no part along the polytope
+_ROUNDING = 1e-12  # the relative error of a vertex, and of the determinant that gives it
+_INSIDE_ROUNDING = 1e-15  # that of the interior point, from which vertices are measured
 
 
 def cubature_mean(form: StandardForm, tolerance: float) -> ConditionalMean | None:
@@ -38,7 +54,9 @@ def cubature_mean(form: StandardForm, tolerance: float) -> ConditionalMean | Non
     simplices = _Simplices(form, centres)
     count, size = len(centres), centres.shape[2]
     # Large shapes make a narrow peak, which a coarse rule would miss altogether.
-    first = np.searchsorted(_ORDERS[:-2], 0.7 * np.sqrt(np.maximum(form.units.shape - 1, 0).sum()))
+    first = np.searchsorted(
+        _ORDERS[:-2], _NODES_PER_PEAK * np.sqrt(np.maximum(form.units.shape - 1, 0).sum())
+    )
     if count * size * (_ORDERS[first : first + 2].astype(float) ** form.dimension).sum() > _WORK:
         return None
     level, active = np.full(count, first), np.arange(count)
@@ -49,7 +67,7 @@ def cubature_mean(form: StandardForm, tolerance: float) -> ConditionalMean | Non
         log_mass[0, active], means[0, active] = log_mass[1, active], means[1, active]
         for stage in np.unique(level[active]):
             group, nodes = active[level[active] == stage], _ORDERS[stage] ** form.dimension
-            for part in chunks(len(group), max(1, 200_000 // (nodes * size))):
+            for part in chunks(len(group), max(1, _BATCH_WORK // (nodes * size))):
                 log_mass[1, group[part]], means[1, group[part]] = simplices.integrate(
                     group[part], _ORDERS[stage]
                 )
@@ -57,18 +75,17 @@ def cubature_mean(form: StandardForm, tolerance: float) -> ConditionalMean | Non
         level[active] += 1
         gaps = np.ones(count)
         if level.min() > first + 1:
-            mass = np.exp(np.minimum(log_mass - log_mass[1].max(), 50))[..., None]
+            mass = np.exp(np.minimum(log_mass - log_mass[1].max(), _LARGEST_LOG))[..., None]
             value = (mass[1] * means[1]).sum(axis=0) / mass[1].sum()
-            pulls = mass * (means / value - 1) / mass[1].sum()
-            gaps = np.abs(pulls[1] - pulls[0]).max(axis=1)
-            best = ConditionalMean(value, "cubature", float(gaps.sum()) + 1e-10)
+            contributions = mass * (means / value - 1) / mass[1].sum()
+            gaps = np.abs(contributions[1] - contributions[0]).max(axis=1)
+            best = ConditionalMean(value, "cubature", float(gaps.sum()) + _ERROR_FLOOR)
             if best.error < tolerance / 2:
                 break
         cost = size * _ORDERS[np.minimum(level, len(_ORDERS) - 1)].astype(float) ** form.dimension
-        gaps[(level == len(_ORDERS)) | (cost > 2e7)] = 0
-        active = np.argsort(-gaps, kind="stable")[
-            : int((gaps > max(gaps.max() / 30, tolerance / 10 / count)).sum())
-        ]
+        gaps[(level == len(_ORDERS)) | (cost > _SIMPLEX_WORK)] = 0
+        worth_refining = gaps > max(gaps.max() / _REFINED, tolerance / _NEGLIGIBLE / count)
+        active = np.argsort(-gaps, kind="stable")[: int(worth_refining.sum())]
         active = active[work + np.cumsum(cost[active]) < _WORK]
         if best is None and len(active) < count:
             break
@@ -80,36 +97,37 @@ def _vertices(form: StandardForm) -> tuple[Floats, Mask] | None:
     lower, upper, size = form.units.lower, form.units.upper, len(form.inside)
     # An upper bound that the sum implies makes no vertex of its own.
     implied = (form.matrix[0] == 1) & (upper - lower >= form.targets[0] - form.matrix[0] @ lower)
-    walls = np.flatnonzero(np.append(np.ones(size, bool), ~implied))
-    if comb(len(walls), form.dimension) * max(size / 20, 1) > _CORNERS:
+    bounds = np.flatnonzero(np.append(np.ones(size, bool), ~implied))
+    if comb(len(bounds), form.dimension) * max(size / _CORNER_UNITS, 1) > _CORNERS:
         return None
     room = form.room(form.inside)
     scaled = form.matrix * room
-    along = np.linalg.svd(scaled / np.linalg.norm(scaled, axis=1)[:, None])[2][-form.dimension :].T
-    normals = np.vstack([-along, along])
+    null_space = np.linalg.svd(scaled / np.linalg.norm(scaled, axis=1)[:, None])[2][-form.dimension :].T
+    normals = np.vstack([-null_space, null_space])
     distances = np.append(form.inside - lower, upper - form.inside) / np.tile(room, 2)
-    chosen = walls[np.array(list(combinations(range(len(walls)), form.dimension)))]
+    chosen = bounds[np.array(list(combinations(range(len(bounds)), form.dimension)))]
     lengths = np.linalg.norm(normals, axis=1)
-    chosen = chosen[(lengths[chosen] > 1e-13).all(axis=1)]
-    chosen = chosen[np.abs(np.linalg.det(normals[chosen])) > 1e-12 * lengths[chosen].prod(axis=1)]
+    chosen = chosen[(lengths[chosen] > _PARALLEL).all(axis=1)]
+    chosen = chosen[np.abs(np.linalg.det(normals[chosen])) > _ROUNDING * lengths[chosen].prod(axis=1)]
     corners = np.linalg.solve(normals[chosen], distances[chosen, None])[..., 0]
     gaps = distances - corners @ normals.T
-    noise = 1e-12 * (distances + np.abs(corners) @ np.abs(normals).T) + 1e-15 * np.tile(form.inside / room, 2)
-    feasible = (gaps > -noise).all(axis=1)
-    touches, first = np.unique((gaps < noise)[feasible], axis=0, return_index=True)
-    vertices = form.inside + (corners[feasible][first] @ along.T) * room
+    rounding = _ROUNDING * (distances + np.abs(corners) @ np.abs(normals).T)
+    rounding += _INSIDE_ROUNDING * np.tile(form.inside / room, 2)
+    feasible = (gaps > -rounding).all(axis=1)
+    touches, first = np.unique((gaps < rounding)[feasible], axis=0, return_index=True)
+    vertices = form.inside + (corners[feasible][first] @ null_space.T) * room
     return np.where(touches[:, :size], lower, np.where(touches[:, size:], upper, vertices)), touches
 
 
 def _flags(vertices: Floats, touches: Mask, dimension: int) -> Floats | None:
     """The centres of each flag's faces, shaped (flag, face, unit). None if rounding has blurred the faces."""
     Face = frozenset[int]
-    walls = [frozenset(np.flatnonzero(wall).tolist()) for wall in touches.T]
+    bounds = [frozenset(np.flatnonzero(bound).tolist()) for bound in touches.T]
     numbers: dict[Face, int] = {}
 
     @cache
     def facets(face: Face) -> list[Face]:
-        cuts = {face & wall for wall in walls} - {face, frozenset()}
+        cuts = {face & bound for bound in bounds} - {face, frozenset()}
         return [cut for cut in cuts if not any(cut < other for other in cuts)]
 
     def chains(face: Face, above: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
@@ -131,7 +149,7 @@ class _Simplices:
         self.dimension = dimension = form.dimension
         edges = np.diff(centres, axis=1) / form.room(form.inside)
         triangle = np.asarray(np.linalg.qr(edges.transpose(0, 2, 1), mode="r"))
-        self.log_volume = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2)) + 1e-300).sum(axis=1)
+        self.log_volume = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2)) + _TINY).sum(axis=1)
         # Coordinate j has the weight s^(shape - 1), from the vanishing units and the Jacobian.
         vanishing = centres[:, :-1] == 0
         self.shapes = vanishing @ form.units.shape + (np.arange(dimension, 0, -1) - vanishing.sum(axis=2))
@@ -166,13 +184,13 @@ class _Simplices:
 @lru_cache(maxsize=4096)
 def _jacobi(shape: float, order: int) -> Floats:
     """The nodes and log weights for s^(shape - 1) on [0, 1], from the recurrence of its polynomials."""
-    if whole := max(int(shape) - 4, 0):
+    if whole := max(int(shape) - _HIGHEST_POWER, 0):
         # A high power would crowd the nodes at 1, though the rest of the density may pull its mass away.
         nodes, log_weights = _jacobi(shape - whole, order)
         return np.array([nodes, log_weights + whole * np.log(nodes)])
     j = np.arange(1, order)
     even = 2 * j - 1 + shape
     diagonal = np.append(shape / (shape + 1), 0.5 + (shape - 1) ** 2 / (2 * even * (even + 2)))
-    beside = j * (j - 1 + shape) / (even * np.sqrt((even + 1) * (2 * j - 2 + shape)))
-    nodes, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
-    return np.array([nodes, np.log(vectors[0] ** 2 / shape + 1e-300)])
+    off_diagonal = j * (j - 1 + shape) / (even * np.sqrt((even + 1) * (2 * j - 2 + shape)))
+    nodes, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(off_diagonal, -1))
+    return np.array([nodes, np.log(vectors[0] ** 2 / shape + _TINY)])

@@ -1,4 +1,8 @@
-"""The Dirichlet distribution restricted to a polytope."""
+"""The Dirichlet distribution restricted to a polytope.
+
+Its density is proportional to prod_i p_i^(alpha_i - 1) where the constraints hold. It is the posterior of Meeden,
+Almquist and Geyer ("Better adjusted weights for respondents in skewed populations", section 3.2).
+"""
 
 import warnings
 from functools import cached_property
@@ -18,9 +22,13 @@ from steelyard.numerics.mixing import PIECES, Mixing, mixing
 from steelyard.numerics.polytope import Empty, Polytope
 from steelyard.numerics.standard import StandardForm, standard_form
 
-_MOST_ROWS = 5000
-_PATIENCE = 25.0  # times the usual work
-_ROUGH = 0.1
+_MOST_ROWS = 5000  # the rows are held dense, and their factorisation is cubic
+_ROUGH = 0.1  # the error of the mean that is warned of
+_CUBATURE_FIRST = 3  # up to this dimension cubature is the fastest route
+# Fourier inversion is tried again with this many times the usual work, if it is close and the dimension is low.
+_PATIENCE, _CLOSE, _LOW_DIMENSION = 25.0, 1e-2, 10
+_LEAST_DRAWS = 4 * PIECES  # two pairs of autocorrelations from each piece
+_BOUND_ROUNDING, _SUM_ROUNDING = 1e-15, 1e-12  # by which one bound, and the sum of many, may miss
 
 
 class ConstrainedDirichlet:
@@ -51,7 +59,7 @@ class ConstrainedDirichlet:
             *_bounds(lower, upper, count),
         )
         try:
-            self._polytope, self._found = standard_form(polytope, shapes)
+            self._polytope, self._reduced = standard_form(polytope, shapes)
         except Empty:
             names = [f"A_eq row {i}" for i in range(len(values))] + [
                 f"A_ub row {i}" for i in range(len(limits))
@@ -64,7 +72,7 @@ class ConstrainedDirichlet:
     @property
     def dimension(self) -> int:
         """The dimension of the polytope, which is 0 for a single point."""
-        return self._found.dimension
+        return self._reduced.dimension
 
     @property
     def route(self) -> str:
@@ -89,7 +97,7 @@ class ConstrainedDirichlet:
 
     def interior_point(self) -> Floats:
         """A point that meets the constraints and touches no bound or inequality that it is not forced to."""
-        return self._shares(self._found.inside)
+        return self._shares(self._reduced.inside)
 
     def sample(self, size: int, *, rng: Seed = None) -> Floats:
         """Nearly independent draws, one a row. Chains that do not mix are refused."""
@@ -98,7 +106,7 @@ class ConstrainedDirichlet:
         if not self.dimension or not size:
             return np.tile(self.interior_point(), (size, 1))
         if self._unconstrained:
-            return self._shares(self._found.targets[0] * random.dirichlet(self._found.units.shape, size))
+            return self._shares(self._reduced.targets[0] * random.dirichlet(self._reduced.units.shape, size))
         return self._shares(self._chains.draw(size, count, random))
 
     def diagnose(self, draws: ArrayLike) -> Mixing:
@@ -107,9 +115,9 @@ class ConstrainedDirichlet:
         `draws` comes from `sample`, or holds functions of its rows, in their order.
         """
         values = numbers("draws", draws)
-        if values.ndim not in (1, 2) or len(values) < 4 * PIECES or not values.size:
+        if values.ndim not in (1, 2) or len(values) < _LEAST_DRAWS or not values.size:
             raise SteelyardError(
-                f"Diagnosing needs at least {4 * PIECES} draws, one a row, but `draws` has shape {values.shape}."
+                f"Diagnosing needs at least {_LEAST_DRAWS} draws, one a row, but `draws` has shape {values.shape}."
             )
         return mixing(values.reshape(len(values), -1))
 
@@ -124,7 +132,7 @@ class ConstrainedDirichlet:
 
     @property
     def _unconstrained(self) -> bool:
-        form = self._found
+        form = self._reduced
         return (
             len(form.targets) == 1
             and not form.units.lower.any()
@@ -132,18 +140,18 @@ class ConstrainedDirichlet:
         )
 
     @cached_property
-    def _form(self) -> StandardForm:
+    def _centred(self) -> StandardForm:
         """The standard form, at its saddlepoint if that can be found."""
-        form = self._found
+        form = self._reduced
         return form if form.centred else form.at_saddlepoint() or form.rotated().at_saddlepoint() or form
 
     @cached_property
     def _chains(self) -> Chains:
-        return Chains(self._form)
+        return Chains(self._centred)
 
     @cached_property
     def _mean(self) -> ConditionalMean:
-        form = self._found
+        form = self._reduced
         if not self.dimension:
             return ConditionalMean(form.inside, "closed form", 0.0)
         if self._unconstrained:
@@ -162,9 +170,9 @@ class ConstrainedDirichlet:
 
     def _deterministic_mean(self) -> ConditionalMean | None:
         """The best result of the routes that apply, taken from the cheapest until one is as good as exact."""
-        form, exact = self._form, tolerance(FEW)
+        form, exact = self._centred, tolerance(FEW)
 
-        def transform(effort: float = 1.0) -> ConditionalMean | None:
+        def from_saddlepoint(effort: float = 1.0) -> ConditionalMean | None:
             try:
                 found = conditional_mean(
                     ConstraintMatrix(form.matrix), form.targets, form.units, effort=effort
@@ -178,14 +186,18 @@ class ConstrainedDirichlet:
 
         def patient() -> ConditionalMean | None:
             """Few units make Fourier inversion converge slowly, so give it longer if it is nearly there."""
-            close = best is not None and best.error < 1e-2
+            close = best is not None and best.error < _CLOSE
             return (
-                transform(_PATIENCE) if close and len(form.targets) <= FEW and self.dimension <= 10 else None
+                from_saddlepoint(_PATIENCE)
+                if close and len(form.targets) <= FEW and self.dimension <= _LOW_DIMENSION
+                else None
             )
 
         best: ConditionalMean | None = None
         for route in (
-            (cubature, transform, patient) if self.dimension <= 3 else (transform, cubature, patient)
+            (cubature, from_saddlepoint, patient)
+            if self.dimension <= _CUBATURE_FIRST
+            else (from_saddlepoint, cubature, patient)
         ):
             best = _better(best, route())
             if best is not None and best.error <= exact:
@@ -228,12 +240,12 @@ def _bounds(lower: ArrayLike | None, upper: ArrayLike | None, count: int) -> tup
             )
         ends.append(values)
     low, high = np.maximum(ends[0], np.zeros(count)), np.minimum(ends[1], np.ones(count))
-    if len(crossed := np.flatnonzero(low > high + 1e-15)):
+    if len(crossed := np.flatnonzero(low > high + _BOUND_ROUNDING)):
         raise SteelyardError(
             f"No point meets the bounds of components {listing(crossed)}: component {crossed[0]} must be at least "
             f"{low[crossed[0]]:.10g} and at most {high[crossed[0]]:.10g}. Bounds are shares, between 0 and 1."
         )
-    if not low.sum() - 1e-12 <= 1 <= high.sum() + 1e-12:
+    if not low.sum() - _SUM_ROUNDING <= 1 <= high.sum() + _SUM_ROUNDING:
         raise SteelyardError(
             f"No point meets the bounds: the components sum to 1, but the lower bounds sum to {low.sum():.13g} "
             f"and the upper bounds to {high.sum():.13g}. Widen them."

@@ -15,11 +15,18 @@ lazy from steelyard.numerics.problem import Problem
 
 _OFF = 1e-11  # the distance from a bound at which a unit counts as off it
 _MAGNIFY = 10.0  # brings the solver's least tolerance down to that distance
+_LEAST_TOLERANCE = 1e-10  # that HiGHS accepts
+_LARGE_ENTRY = 100  # against a typical entry of 1
+_ALL_STEPS = 0.01  # the sum of all the units' steps: small, so that most can be taken in one solution
+_LEAST_STEP = 1e4 * _OFF  # clear of the solver's tolerance
+_MOST_RANGES, _MOST_ENTRIES = 20, 1e5  # beyond these, looking for idle rows costs more than it saves
+_MANY_UNITS = 5000  # above which a linear programme is slow enough to try pooling first
+_NO_TILT = 1e-9  # the relative tilt below which a unit's bound takes no part in a conflict
 
 
 def _minimise(cost: Floats, matrix: Any, targets: Floats, lower: Floats, upper: Floats) -> Floats | None:
     bounds = _MAGNIFY * np.column_stack([lower, upper])
-    options = {"primal_feasibility_tolerance": 1e-10, "presolve": False}
+    options = {"primal_feasibility_tolerance": _LEAST_TOLERANCE, "presolve": False}
     result = linprog(cost, A_eq=matrix, b_eq=_MAGNIFY * targets, bounds=bounds, options=options)
     return None if result.x is None else result.x / _MAGNIFY
 
@@ -31,10 +38,10 @@ def forced(matrix: Floats, targets: Floats, lower: Floats, upper: Floats) -> tup
     be left, those bounds are forced, and the average of the solutions is clear of all the others.
     """
     # Count a unit with large entries in small steps, since a little of it goes a long way.
-    scale = 1 / np.maximum(np.abs(matrix).max(axis=0) / 100, 1)
+    scale = 1 / np.maximum(np.abs(matrix).max(axis=0) / _LARGE_ENTRY, 1)
     columns, width = csc_array(matrix * scale), (upper - lower) / scale
     rest = targets - matrix @ lower
-    step = np.minimum(width / 4, max(0.01 / len(width), 1e4 * _OFF))
+    step = np.minimum(width / 4, max(_ALL_STEPS / len(width), _LEAST_STEP))
     off = np.minimum(_OFF, step / 2)
     at_lower, at_upper = np.ones((2, len(width)), bool)
     solutions: list[Floats] = []
@@ -59,7 +66,11 @@ def forced(matrix: Floats, targets: Floats, lower: Floats, upper: Floats) -> tup
 def without_idle_rows(polytope: Polytope) -> Polytope:
     """Without the inequalities that the other rows keep from binding. It only saves work, so it is kept small."""
     ranges = np.flatnonzero(~polytope.equal)
-    if len(polytope.rows) < 3 or len(ranges) > 20 or len(ranges) * polytope.rows.size > 1e5:
+    if (
+        len(polytope.rows) < 3
+        or len(ranges) > _MOST_RANGES
+        or len(ranges) * polytope.rows.size > _MOST_ENTRIES
+    ):
         return polytope
     for row in ranges[::-1]:
         others, values = polytope.keep(np.arange(len(polytope.rows)) != row), polytope.rows[row]
@@ -68,7 +79,7 @@ def without_idle_rows(polytope: Polytope) -> Polytope:
         box = np.append(others.lower, others.low), np.append(others.upper, others.high)
         for sign, end in ((1, polytope.high[row]), (-1, polytope.low[row])):
             extreme = _minimise(-sign * cost, matrix, np.zeros(count), *box)
-            if extreme is None or sign * (cost @ extreme - end) > polytope.noise[row]:
+            if extreme is None or sign * (cost @ extreme - end) > polytope.rounding[row]:
                 break
         else:
             polytope = others
@@ -82,7 +93,10 @@ def _reach(polytope: Polytope) -> Any:
 
 def check_reachable(polytope: Polytope) -> None:
     """Raise `Empty` for a large polytope that is clearly so, which pooled units show at little cost."""
-    if len(polytope.free) > 5000 and _reach(polytope).separation(polytope.lower, polytope.upper) is not None:
+    if (
+        len(polytope.free) > _MANY_UNITS
+        and _reach(polytope).separation(polytope.lower, polytope.upper) is not None
+    ):
         raise Empty
 
 
@@ -98,7 +112,7 @@ def why_empty(polytope: Polytope, names: list[str]) -> SteelyardError:
         )
     multipliers = reach.separation(lower, upper, np.isin(np.arange(len(names)), rows))
     tilt = multipliers @ polytope.rows
-    least_tilt = 1e-9 * (np.abs(multipliers) @ np.abs(polytope.rows))
+    least_tilt = _NO_TILT * (np.abs(multipliers) @ np.abs(polytope.rows))
     others = [names[row] for row in rows[:-1]]
     given = [listing(others)] if others else []
     for side, binds in (

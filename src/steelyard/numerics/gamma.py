@@ -5,8 +5,9 @@ their rates. On [0, u], with x = rate u and S_a = M(1, a + 1, x) a Kummer functi
 
     E[z^(r+1)] / E[z^r] = u (a + r) S_(a+r+1) / ((a + r + 1) S_(a+r)),    S_a = 1 + x S_(a+1) / (a + 1),
 
-so one Kummer function gives them all. Where that loses digits, and above a lower bound, they come from
-quadrature over the window that holds the mass.
+so one Kummer function gives them all (Abramowitz and Stegun, 6.5.12). Where that loses digits, and above a lower
+bound, they come from quadrature over the *window* that holds the mass. Far below its cap a unit is a plain gamma,
+whose r-th cumulant is (r - 1)! a / rate^r.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,12 @@ lazy from scipy.special import hyp1f1
 from steelyard.numerics.arrays import Floats, Ints, Mask, chunks
 
 _DEPTH = 34.0  # the window ends where the density has fallen by exp(-_DEPTH)
-_NODES = 40
+_NODES = 40  # enough for a density that falls that far across its window
+# A cap is out of reach beyond the gamma's mean plus this many standard deviations plus this many scales.
+_FAR_DEVIATIONS, _FAR_SCALES = 9, 55
+# Beyond these the mass is narrow for its distance from 0, and raw moments cancel in the higher cumulants.
+_KUMMER_LEAST_X, _KUMMER_MOST_SHAPE = -6, 100
+_LOG_SCALE = 4  # the ratio of a window's ends above which the power of z is smoother on the log scale
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class GammaUnits:
         return GammaUnits(self.shape, self.rate - tilt, self.lower, self.upper)
 
     def link(self, tilt: Floats) -> tuple[Floats, Floats]:
+        """The weights and their derivatives, for the Newton solver: the tilted means and variances."""
         mean, variance = self.tilted(tilt).cumulants(2)
         return mean, variance
 
@@ -49,8 +56,8 @@ class GammaUnits:
             units, block = self.take(part), out[:, part]
             a, x = units.shape, units.rate * units.upper
             from_zero = units.lower <= 0
-            uncapped = from_zero & (x > a + 9 * np.sqrt(a) + 55)
-            kummer = from_zero & ~uncapped & (x > -6) & (a < 100)
+            uncapped = from_zero & (x > a + _FAR_DEVIATIONS * np.sqrt(a) + _FAR_SCALES)
+            kummer = from_zero & ~uncapped & (x > _KUMMER_LEAST_X) & (a < _KUMMER_MOST_SHAPE)
             if kummer.all():
                 block[:] = units._by_kummer(order)
                 continue
@@ -68,11 +75,11 @@ class GammaUnits:
 
     def _by_kummer(self, order: int) -> list[Floats]:
         a, x = self.shape, self.rate * self.upper
-        above, ratios = hyp1f1(1.0, a + (order + 1), x), []
+        kummer, ratios = hyp1f1(1.0, a + (order + 1), x), []
         for r in reversed(range(order)):
-            scaled = above / (a + (r + 1))
-            above = 1 + x * scaled
-            ratios.append(self.upper * (a + r) * scaled / above)
+            scaled = kummer / (a + (r + 1))
+            kummer = 1 + x * scaled
+            ratios.append(self.upper * (a + r) * scaled / kummer)
         moments = [ratios.pop()]
         while ratios:
             moments.append(moments[-1] * ratios.pop())
@@ -118,21 +125,23 @@ class GammaUnits:
         The nodes are Gauss-Legendre's. From 0, the weights integrate the fractional power of z exactly.
         From a lower bound close to 0, the nodes are spread on the log scale.
         """
-        logged = (low > 0) & (low <= self.lower) & (high > 4 * low)
-        spans = np.log(high[logged] / low[logged])
+        on_log_scale = (low > 0) & (low <= self.lower) & (high > _LOG_SCALE * low)
+        spans = np.log(high[on_log_scale] / low[on_log_scale])
         if len(spans):
+            # Up to half as many again for each unit of sqrt(span), in eights so that few rules are built.
             count += 8 * int(count * np.sqrt(spans.max()) / 16)
         t, weights, legendre = _legendre(count)
         z = low[:, None] + (high - low)[:, None] * t
-        z[logged] = low[logged, None] * np.exp(spans[:, None] * t)
+        z[on_log_scale] = low[on_log_scale, None] * np.exp(spans[:, None] * t)
         power = np.where(low > 0, 1.0, self.shape - np.maximum(np.rint(self.shape) - 1, 0))[:, None]
+        # The Legendre moments of t^(power - 1) are the running products of these factors.
         degree = np.arange(count)
         factors = (power - degree) / (power + degree)
         factors[:, 0] = 1.0
         rule = np.cumprod(factors, axis=1) @ legendre
         rule[low > 0] = weights
         top = high[:, None]
-        exponent = (self.shape[:, None] - power + logged[:, None]) * np.log(z / top)
+        exponent = (self.shape[:, None] - power + on_log_scale[:, None]) * np.log(z / top)
         exponent -= (z - top) * (self.rate[:, None] + np.reshape(precision, (-1, 1)) * (z + top) / 2)
         exponent -= exponent.max(axis=1, keepdims=True)
         rule *= np.exp(exponent, out=exponent)
@@ -140,6 +149,7 @@ class GammaUnits:
 
 
 def _cumulants(moments: list[Floats]) -> list[Floats]:
+    """From raw moments, by kappa_n = m_n - sum_(j < n) C(n - 1, j - 1) kappa_j m_(n - j)."""
     out: list[Floats] = []
     for r, value in enumerate(moments):
         for j in range(r):

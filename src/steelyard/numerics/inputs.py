@@ -9,7 +9,7 @@ from steelyard.errors import SteelyardError, listing
 from steelyard.numerics.arrays import Floats
 
 Seed = int | np.random.Generator | None
-_MOST_VALUES = 10**9
+_MOST_VALUES = 10**9  # 8 GB of draws
 
 
 def numbers(name: str, given: Any, *, infinite: bool = False) -> Floats:

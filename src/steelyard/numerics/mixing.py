@@ -1,7 +1,11 @@
 """How well Markov chains have mixed: effective sample size, R-hat and Monte Carlo error.
 
-The chains are cut into pieces. R-hat compares the pieces, and the effective sample size sums the autocorrelations
-by Geyer's initial monotone sequence, counting differences between pieces as correlation (Vehtari and others, 2021).
+The chains are cut into pieces. With W the variance within pieces, V the pooled variance, and c_t the pieces' mean
+autocovariance at lag t (Vehtari, Gelman, Simpson, Carpenter and Bürkner, 2021, without their rank normalisation),
+
+    R-hat = sqrt(V / W),    rho_t = 1 - (W - c_t) / V,    effective size = draws / (1 + 2 sum_(t > 0) rho_t).
+
+The sum is cut by Geyer's (1992) initial monotone sequence. The effective size is at most the number of draws.
 """
 
 from dataclasses import dataclass
@@ -10,7 +14,9 @@ import numpy as np
 
 from steelyard.numerics.arrays import Floats, chunks, divide
 
-PIECES = 8
+PIECES = 8  # the halves of four chains, so that a drift within a chain shows too
+_VALUES_AT_A_TIME = 1 << 20  # bounds the memory of the transforms
+_NO_VARIANCE = 1e-30  # stands for 0 in pieces that are each constant
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,7 @@ class Mixing:
 def mixing(draws: Floats) -> Mixing:
     """Diagnose draws that hold one chain after another, one row a draw."""
     length = len(draws) // PIECES
-    parts = chunks(draws.shape[1], max(1, (1 << 20) // len(draws)))
+    parts = chunks(draws.shape[1], max(1, _VALUES_AT_A_TIME // len(draws)))
     pieces = draws[: length * PIECES].reshape(PIECES, length, -1)
     time, rhat, deviation = np.hstack([_diagnose(pieces[..., part]) for part in parts])
     return Mixing(len(draws) / time, rhat, deviation * np.sqrt(time / len(draws)))
@@ -34,6 +40,7 @@ def mixing(draws: Floats) -> Mixing:
 def _diagnose(pieces: Floats) -> Floats:
     """The autocorrelation time, R-hat and standard deviation of each component."""
     length = pieces.shape[1]
+    # Shifted and scaled, so that the squares of tiny shares do not underflow.
     pieces = pieces - pieces[0, 0]
     scale = np.abs(pieces).max(axis=(0, 1))
     pieces = np.ascontiguousarray(divide(pieces, scale).transpose(2, 0, 1))
@@ -45,6 +52,7 @@ def _diagnose(pieces: Floats) -> Floats:
     correlation = 1 - divide(within[:, None] - covariance, pooled[:, None])
     correlation[:, 0] = 1
     pairs = correlation[:, : length - length % 2].reshape(len(scale), -1, 2).sum(axis=2)
-    time = np.maximum(2 * np.minimum.accumulate(np.maximum(pairs, 0), axis=1).sum(axis=1) - 1, 1)
-    rhat = np.sqrt(pooled / np.maximum(within, 1e-30))
+    monotone = np.minimum.accumulate(np.maximum(pairs, 0), axis=1)
+    time = np.maximum(2 * monotone.sum(axis=1) - 1, 1)
+    rhat = np.sqrt(pooled / np.maximum(within, _NO_VARIANCE))
     return np.array([np.where(scale > 0, time, 1), np.where(scale > 0, rhat, 1), scale * np.sqrt(pooled)])

@@ -1,7 +1,11 @@
 """The Polya posterior: what a sample says about the unseen units of a finite population.
 
 The urn starts with the sampled units, each with a mass. Every draw copies a unit, with probability proportional
-to its mass, and adds 1 to that mass. The numbers of copies are Dirichlet-multinomial, so they are drawn at once.
+to its mass, and adds 1 to that mass. The numbers of copies are Dirichlet-multinomial, so they are drawn at once:
+
+    p ~ Dirichlet(masses),    copies - 1 ~ Multinomial(N - n, p).
+
+See Ghosh and Meeden (1997), and Strief and Meeden (2014) for the weights that constraints on p give.
 """
 
 from dataclasses import dataclass
@@ -14,6 +18,10 @@ from steelyard.errors import SteelyardError, listing, unknown
 from steelyard.numerics.arrays import Floats, Ints
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
 from steelyard.numerics.inputs import Seed, check_count, generator, numbers, vector
+
+_LEAST_IN_TAILS = 2 - 1e-9  # one draw beyond each limit, but for rounding
+_BATCH_VALUES = 10**7  # shares held at a time, or
+_LEAST_BATCH = 1000  # this many draws, which repay the chains' warm-up
 
 
 def polya_urn(masses: ArrayLike, population: int, *, size: int = 1, rng: Seed = None) -> Ints:
@@ -79,12 +87,12 @@ def polya_mean(
     if not 0 < level < 1:
         raise SteelyardError(f"`level` must be between 0 and 1, such as 0.95, not {level!r}.")
     check_count("size", size)
-    if size * (1 - level) < 2 - 1e-9:
+    if size * (1 - level) < _LEAST_IN_TAILS:
         raise SteelyardError(f"{size:,} draws are too few for a {100 * level:g}% interval. Raise `size`.")
     law, random = ConstrainedDirichlet(shapes + 0 * values, **constraints), generator(rng)
-    most = max(1000, 10**7 // len(values))
+    batch = max(_LEAST_BATCH, _BATCH_VALUES // len(values))
     draws = np.concatenate(
-        [law.sample(min(most, size - done), rng=random) @ values for done in range(0, size, most)]
+        [law.sample(min(batch, size - done), rng=random) @ values for done in range(0, size, batch)]
     )
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
     weights = law.mean()

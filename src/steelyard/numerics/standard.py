@@ -16,12 +16,16 @@ from steelyard.numerics.gamma import GammaUnits
 from steelyard.numerics.mean import saddlepoint
 from steelyard.numerics.polytope import ROUNDING, Polytope
 
+_CANCELLED = 1e-15  # the relative size below which a rotated entry is only rounding
+_CHEAP_GRAM = 10_000  # entries of A A' that cost little, however few the units
+_SOLVER_ROUNDING = 10  # the factor by which rounding grows once a linear programme has fixed some units
+
 
 @dataclass(frozen=True)
 class StandardForm:
     matrix: Floats
     targets: Floats
-    noise: Floats
+    rounding: Floats  # how far rounding may have moved each target
     units: GammaUnits
     inside: Floats  # a point that meets the targets strictly inside the bounds
     centred: bool = False  # whether the units are tilted to the saddlepoint
@@ -47,8 +51,12 @@ class StandardForm:
             return None
         basis = whitening(matrix.gram(saddle.slopes))
         step = saddle.slopes * matrix.tilt(basis @ ((self.targets - matrix.dot(saddle.weights)) @ basis))
-        doubt = np.linalg.norm((self.noise + ROUNDING * matrix.magnitude(saddle.weights)) @ np.abs(basis))
-        safe = np.abs(step) + doubt * np.sqrt(np.abs(saddle.slopes)) < self.room(saddle.weights) / 2
+        whitened_rounding = np.linalg.norm(
+            (self.rounding + ROUNDING * matrix.magnitude(saddle.weights)) @ np.abs(basis)
+        )
+        safe = (
+            np.abs(step) + whitened_rounding * np.sqrt(np.abs(saddle.slopes)) < self.room(saddle.weights) / 2
+        )
         if basis.shape[1] < len(self.targets) or not safe.all():
             return None
         inside = saddle.weights + step
@@ -56,10 +64,10 @@ class StandardForm:
 
     def rotated(self) -> StandardForm:
         """The same constraints, combined so that each direction in which the polytope is thin is a row."""
-        turn = qr(self.matrix * self.room(self.inside), mode="economic", pivoting=True)[0].T
-        matrix = turn @ self.matrix
-        matrix[np.abs(matrix) < 1e-15 * (np.abs(turn) @ np.abs(self.matrix))] = 0
-        return replace(self, matrix=matrix, targets=turn @ self.targets, noise=0 * self.noise)
+        rotation = qr(self.matrix * self.room(self.inside), mode="economic", pivoting=True)[0].T
+        matrix = rotation @ self.matrix
+        matrix[np.abs(matrix) < _CANCELLED * (np.abs(rotation) @ np.abs(self.matrix))] = 0
+        return replace(self, matrix=matrix, targets=rotation @ self.targets, rounding=0 * self.rounding)
 
 
 def standard_form(polytope: Polytope, alpha: Floats) -> tuple[Polytope, StandardForm]:
@@ -78,7 +86,7 @@ def standard_form(polytope: Polytope, alpha: Floats) -> tuple[Polytope, Standard
             if (form.room(form.inside) > 0).all():
                 return polytope, form
         # With very many rows, one step of Newton's method costs more than a linear programme.
-        if rows < columns and rows * rows < max(columns, 10_000) and (centred := form.at_saddlepoint()):
+        if rows < columns and rows * rows < max(columns, _CHEAP_GRAM) and (centred := form.at_saddlepoint()):
             return polytope, centred
 
         faces.check_reachable(polytope)
@@ -95,7 +103,14 @@ def standard_form(polytope: Polytope, alpha: Floats) -> tuple[Polytope, Standard
         high[ranges[at_upper[count:]]] = low[ranges[at_upper[count:]]]
         lower = np.where((at_upper & ~at_lower)[:count], polytope.upper, polytope.lower)
         upper = np.where(at_lower[:count], polytope.lower, polytope.upper)
-        polytope = replace(polytope, low=low, high=high, noise=10 * polytope.noise, lower=lower, upper=upper)
+        polytope = replace(
+            polytope,
+            low=low,
+            high=high,
+            rounding=_SOLVER_ROUNDING * polytope.rounding,
+            lower=lower,
+            upper=upper,
+        )
 
 
 def _with_slacks(polytope: Polytope, alpha: Floats) -> StandardForm:
@@ -110,4 +125,6 @@ def _with_slacks(polytope: Polytope, alpha: Floats) -> StandardForm:
         matrix = np.hstack([matrix, np.arange(len(matrix))[:, None] == ranges])
         shape, rate, lower = np.append(shape, none + 1), np.append(rate, none), np.append(lower, none)
         upper = np.append(upper, (polytope.high - polytope.low)[ranges])
-    return StandardForm(matrix, polytope.high, polytope.noise, GammaUnits(shape, rate, lower, upper), lower)
+    return StandardForm(
+        matrix, polytope.high, polytope.rounding, GammaUnits(shape, rate, lower, upper), lower
+    )
