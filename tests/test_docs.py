@@ -7,6 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted((ROOT / "tests/data/format1/examples").glob("*.txt"))
 
 
 def examples(page):
@@ -19,6 +20,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     namespace = {}
     for code in examples(page):
         exec(compile(code, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("script", RELEASED, ids=lambda script: script.stem)
+def test_the_examples_of_the_first_release_run(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile(script.read_text(encoding="utf-8"), script.name, "exec"), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
