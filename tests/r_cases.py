@@ -7,6 +7,20 @@ import pytest
 import steelyard as sy
 
 RTOL = 1e-8
+EXPORTED = {
+    "exported_jackknife": sy.Replication("jackknife"),
+    "exported_bootstrap": sy.Replication("bootstrap", count=10),
+    "exported_fay": sy.Replication("fay", centre="estimate"),
+}
+
+
+def before_export(df, known):
+    """The weighted sample whose replicate weights R is given."""
+    df = df.with_columns(done=pl.col("status") == "done")
+    sample = sy.Sample(df, weight="d", strata="h", cluster="psu", respondent="done")
+    return sample.adjust_nonresponse(by="sex").calibrate(
+        sy.Targets(counts=known["margins"], totals=known["totals"])
+    )
 
 
 def weighted(df, case):
@@ -46,7 +60,8 @@ def estimate(fit, case, estimand):
     extra = {
         name: estimand[key] for key, name in (("x", "x"), ("p", "q"), ("level", "level")) if key in estimand
     }
-    table = getattr(fit, estimand["type"])(estimand["y"], by=list(domain), variance=variance, **extra)
+    extra |= {"variance": variance, "missing": "skip"}
+    table = getattr(fit, estimand["type"])(estimand["y"], by=list(domain), **extra)
     (row,) = (row for row in table.rows() if all(row[name] == level for name, level in domain.items()))
     return row
 

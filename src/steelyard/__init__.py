@@ -9,7 +9,8 @@ lazy from steelyard.numerics.dirichlet import ConstrainedDirichlet
 lazy from steelyard.numerics.polya import polya_mean, polya_urn
 lazy from steelyard.survey.estimation import Estimates
 lazy from steelyard.survey.plan import Plan
-lazy from steelyard.survey.replication import ReplicateWeights, Replication
+lazy from steelyard.survey.replicate_weights import ReplicateWeights
+lazy from steelyard.survey.replication import Replication
 lazy from steelyard.survey.sample import Sample
 lazy from steelyard.survey.simulation import simulate
 lazy from steelyard.survey.table import Table

@@ -60,7 +60,7 @@ def test_ctrl_c_stops_a_simulation(survey):
         [*STEELYARD, *line.split()], stderr=subprocess.PIPE, text=True, start_new_session=True
     )
     try:
-        assert "one class" in process.stderr.readline()
+        assert "within strata" in process.stderr.readline()
         os.killpg(process.pid, signal.SIGINT)
         assert process.communicate(timeout=60)[1] == "Stopped.\n"
     finally:
@@ -165,9 +165,8 @@ def test_negative_codes_and_a_column_called_none(survey, command):
     assert command(f"{line} --difference none -1d --format json").rows[-1]["estimate"] == pytest.approx(-8)
 
 
-def test_printed_csv_has_the_text_of_a_written_one(survey, command):
-    Path("s.csv").write_text(
-        "g,y\n" + "".join(f"{g},{y}\n" for g in ("=1+1", "+a", "-b", "@c") for y in (1, 2))
-    )
+def test_a_level_is_no_formula_in_a_csv_of_results(survey, command):
+    levels = {"=1+1": "'=1+1", "+SUM(A1)": "'+SUM(A1)", "-5 to 0": "-5 to 0", "@c": "'@c"}
+    Path("s.csv").write_text("g,y\n" + "".join(f"{g},{y}\n" for g in levels for y in (1, 2)))
     printed = command("estimate s.csv --mean y --by g --format csv -o e.csv").rows
-    assert [row["g"] for row in printed] == pl.read_csv("e.csv")["g"].to_list()
+    assert {row["g"] for row in printed} == set(pl.read_csv("e.csv")["g"]) == set(levels.values())

@@ -86,7 +86,7 @@ def test_a_template_lists_the_levels(survey, command):
 
 @pytest.mark.parametrize("flags", ["", "--trim-upper 30"])
 def test_the_weight_of_nonrespondents_does_not_vanish(survey, command, flags):
-    assert "one class" in command(f"{WEIGHT} {flags}").err
+    assert "within each stratum" in command(f"{WEIGHT} {flags}").err
     assert written().sum() == pytest.approx(1200)
 
 

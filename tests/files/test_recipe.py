@@ -45,8 +45,8 @@ def test_zeros_are_saved(saved, tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("format = 2\nnovelty = 1", "format 2, and this release reads up to format 1"),
-        ("sample = 'a.csv'", "format = 1"),
+        ("format = 3\nnovelty = 1", "format 3, and this release reads up to format 2"),
+        ("sample = 'a.csv'", "format = 2"),
         ("format = 1\n[design]\nwieght = 'w'", "Did you mean 'weight'"),
         ("format = 1\n[desing]", "Did you mean 'design'"),
         ("format = 1\nmethod = 'linear'", r"belongs in the section \[calibration\]"),

@@ -7,13 +7,17 @@ from steelyard.report.methods import paragraph
 
 
 def check(fit, present, absent=(), estimates=()):
-    text = paragraph(fit._state, estimates, list(fit.weight_summary().rows())[-1])
+    text = paragraph(fit._state, estimates, list(fit.weight_summary().rows())[-1], {})
     assert [phrase for phrase in present if phrase not in text] == [], text
     assert [phrase for phrase in absent if phrase in text] == [], text
 
 
 def test_no_steps(sample):
-    check(sample, ["400 units", "were not adjusted", "has the weight 10.0"], ["to match", "Standard errors"])
+    check(sample, ["400 units", "over the whole sample"], ["to match", "Standard errors", "merged"])
+    check(
+        sy.Sample(sample.to_frame(), weight="final_weight"),
+        ["205 units", "were not adjusted", "has the weight 19.5"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,7 +61,8 @@ def test_calibration(sample, targets, options, present, absent):
 
 def test_trimming(sample, fit):
     check(fit.trim(upper=30), ["trimmed to lie at or below 30", "keep the calibrated totals"])
-    check(sample.trim(lower=1), ["at or above 1", "keep their sum", "No separate adjustment"])
+    check(sample.trim(lower=1), ["at or above 1", "keep their sum"])
+    check(sample.calibrate(sy.Targets(size=4000), one_step=True), ["No separate adjustment"])
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_a_weight_of_one_is_not_certainty():
 def test_certainty_units_move_only_when_their_nonrespondents_require_it():
     df = business(0).with_columns(r=pl.int_range(200) % 4 > 0)
     targets = sy.Targets(counts={"d": {d: 40 * d for d in (500, 100, 20, 5, 1)}})
-    fit = sy.Sample(df, weight="d", strata="d", fpc="N", respondent="r").calibrate(targets)
+    fit = sy.Sample(df, weight="d", strata="d", fpc="N", respondent="r").calibrate(targets, one_step=True)
     assert_allclose(fit.weights, df["d"] * df["r"] * 4 / 3, rtol=1e-6)
     assert "Certainty units" in fit.notes[0]
 

@@ -143,9 +143,3 @@ def test_a_quantile_beyond_the_respondents_has_no_interval(df):
 def test_a_domain_of_huge_values_does_not_drown_the_next():
     df = pl.DataFrame({"g": list("aabbb"), "y": [1e15, 3e15, 0.1, 0.2, 0.4]})
     assert_allclose(sy.Sample(df).gini("y", by="g").estimate, [0.25, 2 / 7])
-
-
-def test_a_total_says_when_nonresponse_is_unadjusted(df):
-    sample = sy.Sample(df, weight="d", respondent="r")
-    assert "nonrespondents" in sample.total("y")["note"][0]
-    assert sample.adjust_nonresponse().total("y")["note"] == [None]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from r_cases import RTOL, check_results, weighted
+from r_cases import EXPORTED, RTOL, before_export, check_results, weighted
 
 import steelyard as sy
 
@@ -43,7 +43,7 @@ def fit_of(case):
 
 def figures(fit, estimand, variance):
     columns, domain = [estimand[key] for key in ("y", "x") if key in estimand], estimand.get("domain", {})
-    table = getattr(fit, estimand["type"])(*columns, by=list(domain), variance=variance)
+    table = getattr(fit, estimand["type"])(*columns, by=list(domain), variance=variance, missing="skip")
     (row,) = (row for row in table.rows() if domain.items() <= row.items())
     return row["estimate"], row["se"]
 
@@ -71,7 +71,10 @@ def test_exported_replicates_give_r_our_errors(case):
     centre = "estimate" if design["mse"] else "replicates"
     replicates = sy.ReplicateWeights.from_frame(df, scales=design["scales"], centre=centre)
     fit = sy.Sample(df, weight="final_weight", replicates=replicates)
+    original = before_export(pl.read_csv(DATA / "pairs.csv"), case["before_export"])
     for result in case["results"]:
         expected = result["estimate"], result["se"]
         assert figures(fit, result["estimand"], "replicates") == pytest.approx(expected, rel=RTOL)
-        assert result["se_before_export"] == pytest.approx(result["se"], rel=RTOL)
+        assert figures(original, result["estimand"], EXPORTED[case["id"]]) == pytest.approx(
+            expected, rel=RTOL
+        )

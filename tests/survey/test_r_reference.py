@@ -11,6 +11,7 @@ import steelyard as sy
 
 # R's standard error is an artefact here: docs/from-r-survey.md says why. The last test covers these.
 OTHER_ERRORS = {"rake_strat", "cal_paper_slack_bounds", "cal_paper_capped"}
+OTHER_ERRORS |= {"classes_paper_nhis"}  # its jackknife ignores how a kept cluster's weight grows
 
 
 @pytest.fixture(scope="module")

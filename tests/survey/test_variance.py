@@ -15,7 +15,7 @@ PIPELINES = {
     "linear": lambda s, t: s.adjust_nonresponse(by="x", classes=3).calibrate(t, method="linear"),
     "raking": lambda s, t: s.adjust_nonresponse(propensity="z", classes=2).calibrate(t, method="raking"),
     "dirichlet": lambda s, t: s.adjust_nonresponse(by="k").calibrate(t),
-    "unadjusted": lambda s, t: s.calibrate(t),
+    "unadjusted": lambda s, t: s.calibrate(t, one_step=True),
     "shape": lambda s, t: s.adjust_nonresponse(by="k").calibrate(t, shape="x"),
     "trimmed": lambda s, t: s.adjust_nonresponse(by="g").calibrate(t, method="raking").trim(upper=18),
     "household": lambda s, t: s.adjust_nonresponse().calibrate(t, method="raking", household="home"),
@@ -41,7 +41,9 @@ def test_linearisation_is_the_derivative_of_the_whole_pipeline(pipeline, estimat
 
     def estimate(cluster, change):
         moved = df.with_columns(pl.col("d") * (1 + change * (pl.col("psu") == cluster)))
-        return getattr(fitted(moved, pipeline, targets), estimator)("y", variance="linearization").estimate
+        return getattr(fitted(moved, pipeline, targets, strata="h"), estimator)(
+            "y", variance="linearization"
+        ).estimate
 
     totals = np.array([(estimate(c, step) - estimate(c, -step)) / (2 * step) for c in range(24)]).reshape(
         4, 6
@@ -51,11 +53,11 @@ def test_linearisation_is_the_derivative_of_the_whole_pipeline(pipeline, estimat
 
 
 @pytest.mark.parametrize(
-    "design", [*DESIGNS.values(), {"strata": "home", "cluster": "psu", "lone_cluster": "adjust"}]
+    "design", [*DESIGNS.values(), {"strata": "pair", "cluster": "psu", "lone_cluster": "adjust"}]
 )
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_all_domains_at_once_equal_one_at_a_time(pipeline, design):
-    df = survey()
+    df = survey().with_columns(pair=(pl.col("psu") + 1) // 2)
     df = df.with_columns((pl.col("y") * (pl.col("dom") == level)).alias(f"in_{level}") for level in "vwxyz")
     fit = fitted(df, pipeline, **design)
     together = fit.total("y", by="dom", variance="linearization")

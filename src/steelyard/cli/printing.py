@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from steelyard.files import sections
+from steelyard.files.formats import format_of
 lazy from steelyard.files.writing import write_frame
 lazy from steelyard.survey.estimation import Estimates
 lazy from steelyard.survey.table import Table
@@ -35,8 +36,9 @@ _RENAMED = {
     "lower": "--trim-lower",
     "upper": "--trim-upper",
     "(lower, upper)": "(--trim-lower, --trim-upper)",
-    "size": "size (a row with only a total)",
+    "kind": "--replicate-kind",
 }
+_FORMULA = re.compile(r"\s*([=@]|[+-].*(\w\(|[|!]))", re.DOTALL)  # but not a level such as -5 to 0
 _OPTION = re.compile(r"""(?<!\w)'[^']*'|`([^`]+)`|\b(\w+)="(\w+)"|\b(lone_cluster)\b""")
 
 
@@ -48,7 +50,7 @@ def as_flags(message: str) -> str:
     def flag(found: re.Match[str]) -> str:
         name = found[1] or found[2] or found[4]
         if name in renamed:
-            return renamed[name]
+            return renamed[name] + (f" {found[3]}" if found[3] else "")
         if name not in _OPTIONS:
             return found[0]
         return f"--{name.replace('_', '-')}" + (f" {found[3]}" if found[3] else "")
@@ -107,13 +109,23 @@ def show(tables: Titled, form: Format, heading: str | None = "table") -> None:
         print("\n\n".join(f"{title[:1].upper()}{title[1:]}\n{_text(table)}" for title, table in tables))
         return
     columns = stacked(tables, heading)
-    rows = zip(*columns.values())
     if form == "json":
-        print(json.dumps([dict(zip(columns, row)) for row in rows], indent=1, default=str))
+        rows = [dict(zip(columns, row)) for row in zip(*columns.values())]
+        print(json.dumps(rows, indent=1, default=str))
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *rows])
+    columns = _inert(columns)
+    csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *zip(*columns.values())])
+
+
+def _inert(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """For a text file: an apostrophe before any name or level that a spreadsheet would run as a formula."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    return {inert(name): list(map(inert, cells)) for name, cells in columns.items()}
 
 
 def _text(table: Table) -> str:
@@ -123,4 +135,5 @@ def _text(table: Table) -> str:
 
 def write(tables: Titled, path: Path, heading: str | None) -> None:
     """Write tables to a file, as one."""
-    write_frame(Table(stacked(tables, heading)).to_polars(), path)
+    columns = stacked(tables, heading)
+    write_frame(Table(_inert(columns) if format_of(path) == "text" else columns).to_polars(), path)

@@ -169,12 +169,13 @@ def _weightings(paths: list[Path], typed: Recipe, file: Path, reading: Reading) 
                 "Note", f"Of the recipe {name!r}, only the nonresponse and calibration sections apply here."
             )
         recipe = recipe.under(typed)
-        weighting = Weighting.of(recipe.nonresponse, list(map(on_population, recipe.calibration)), reading)
-        if weighting.loses_weight:
+        weightings[name] = Weighting.of(
+            recipe.nonresponse, list(map(on_population, recipe.calibration)), reading
+        )
+        if not recipe.nonresponse.given():
             printing.say(
-                "Note", f"The recipe {name!r} has no classes or targets, so it adjusts in one class."
+                "Note", f"The recipe {name!r} names no nonresponse adjustment, so it adjusts within strata."
             )
-        weightings[name] = weighting.in_one_class() if weighting.loses_weight else weighting
     return weightings
 
 

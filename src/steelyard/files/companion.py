@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.errors import SteelyardError
-from steelyard.files import documents
+from steelyard.files import documents, migrations
 from steelyard.files.layout import name_key
 from steelyard.files.reading import Reading
 from steelyard.files.recipe import Recipe
@@ -29,9 +29,12 @@ class Companion:
     """`targets` has the text of a targets file for each calibration, so that no other file is needed.
 
     `supplied` declares replicate weights that came with the sample, and `exported` those that were written.
+    `weighted_rows` and `weight_sum` show whether the file still has all its rows.
     """
 
     column: str = WEIGHT_COLUMN
+    weighted_rows: int | None = None
+    weight_sum: float | None = None
     targets: list[str] = field(default_factory=list)
     reading: Reading = field(default_factory=Reading)
     design: Design = field(default_factory=Design)
@@ -66,7 +69,7 @@ def find(recipe: Recipe, sample: Path) -> Companion | None:
     design, path = recipe.design, companion_of(sample)
     if design.fixed_weights or not path.is_file():
         return None
-    companion = documents.load(Companion, path)
+    companion = documents.load(Companion, path, migrations.RECORD)
     if design.weight is not None:
         return companion if name_key(design.weight) == name_key(companion.column) else None
     starts_afresh = design.given("fpc", "respondent") or recipe.nonresponse.given() or recipe.calibration

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -11,13 +12,16 @@ lazy import tomli_w
 from steelyard.errors import SteelyardError, unknown
 from steelyard.files.atomic import atomic_write
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 50_000_000
 Document = TypeVar("Document")
 _WORDS = {str: "text", Path: "a path", int: "a whole number", float: "a number", bool: "true or false"}
 
 
-def load[Document](kind: type[Document], path: Path) -> Document:
+def load[Document](
+    kind: type[Document], path: Path, upgrades: Mapping[int, Callable[[Document], Document]]
+) -> Document:
+    """`upgrades` holds, for each earlier format, the function that brings a document to the next."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SteelyardError(
@@ -31,7 +35,10 @@ def load[Document](kind: type[Document], path: Path) -> Document:
             raise SteelyardError(
                 f"It has format {version}, and this release reads up to format {FORMAT}. Upgrade steelyard."
             )
-        return _section(kind, entries, "", _folder(path))
+        document = _section(kind, entries, "", _folder(path))
+        for earlier in range(version, FORMAT):
+            document = upgrades[earlier](document)
+        return document
     except OSError as error:
         raise SteelyardError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
     except (tomllib.TOMLDecodeError, UnicodeError) as error:

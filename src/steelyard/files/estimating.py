@@ -12,7 +12,8 @@ from steelyard.files.contents import Table
 from steelyard.files.sections import Estimands, Variance, parts
 from steelyard.files.targets import CROSS
 from steelyard.survey.estimation import Estimates
-from steelyard.survey.replication import METHODS, ReplicateWeights, Replication
+from steelyard.survey.replicate_weights import NAMED_METHODS, ReplicateWeights
+from steelyard.survey.replication import METHODS, Replication
 from steelyard.survey.sample import Sample
 
 NOTHING = (
@@ -74,7 +75,7 @@ def estimators(
             ]
             read = [as_read(table, frame, name, levels) for name, levels in zip(by, zip(*typed))]
             differences.append(list(zip(*read)) if by[1:] else read[0])
-        shared = asked.given("by", "confidence") | {"variance": variance}
+        shared = asked.given("by", "confidence", "missing") | {"variance": variance}
         found += [
             Estimator(method, arguments, shared | options, difference)
             for method, arguments, options in calls
@@ -98,23 +99,27 @@ def refuse_idle(given: Variance, exported: str | None = None) -> None:
         idle = given.given("replicate_count", "rng")
         reason = "replicates made here, not for those of `replicates`"
     elif given.variance in METHODS or exported in METHODS:
-        idle, reason = given.given("scales", "degrees"), "the weights of `replicates`, which was not given"
+        idle, reason = (
+            given.given("scales", "degrees", "replicate_kind"),
+            "the weights of `replicates`, which was not given",
+        )
     else:
-        idle = given.given("replicate_count", "fay", "rng", "centre", "scales", "degrees")
+        idle = given.given("replicate_count", "fay", "rng", "centre", "scales", "degrees", "replicate_kind")
         reason = "replicates. Choose a replication method with `variance`, or leave it out"
     if idle:
         raise SteelyardError(f"`{next(iter(idle))}` is for {reason}.")
 
 
-def replicate_columns(given: Variance, table: Table) -> list[str]:
+def replicate_columns(given: Variance, table: Table, weight: str | None) -> list[str]:
     """The columns of the replicate weights that came with the file."""
     if not given.replicates or len(given.replicates) > 1:
         return given.replicates or []
     prefix = given.replicates[0].casefold()
     ends = {name: name[len(prefix) :] for name in table.columns if name.casefold().startswith(prefix)}
-    columns = sorted(
-        (name for name, end in ends.items() if end.isdecimal()), key=lambda name: int(ends[name])
-    )
+    numbered = [
+        name for name, end in ends.items() if end.isdecimal() and name not in table.matches(weight or "")
+    ]
+    columns = sorted(numbered, key=lambda name: int(ends[name]))
     if len(columns) < 2:
         raise SteelyardError(
             f"{table.path} has no columns {prefix}1, {prefix}2 and so on. Give `replicates` the start of their names."
@@ -123,7 +128,7 @@ def replicate_columns(given: Variance, table: Table) -> list[str]:
 
 
 def supplied(given: Variance, columns: list[str], frame: pl.DataFrame) -> ReplicateWeights:
-    method = given.variance if given.variance in METHODS else None
+    method = given.variance if given.variance in NAMED_METHODS else None
     if not (method or given.scales):
         raise SteelyardError(
             "Say which method made the replicate weights with `variance`, or give their `scales`."
@@ -131,14 +136,19 @@ def supplied(given: Variance, columns: list[str], frame: pl.DataFrame) -> Replic
     if (given.fay is not None) != (method == "fay" and not given.scales):
         raise SteelyardError('Give `fay` with variance="fay", and only then and without `scales`.')
     scales = given.scales[0] if given.scales and len(given.scales) == 1 else given.scales
+    passed = given.given("fay", "degrees", "centre")
     return ReplicateWeights.from_frame(
-        frame, columns, method=method, scales=scales, **given.given("fay", "degrees", "centre")
+        frame, columns, method=method, scales=scales, kind=given.replicate_kind, **passed
     )
 
 
 def declaration(replicates: ReplicateWeights) -> Variance:
     """The section that reads these replicate weights back."""
-    known: dict[str, Any] = {"variance": replicates.method, "centre": replicates.centre}
+    known: dict[str, Any] = {
+        "variance": replicates.method,
+        "centre": replicates.centre,
+        "replicate_kind": replicates.kind,
+    }
     scales = replicates.scales.tolist()
     return Variance(
         replicates=list(replicates.columns),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from steelyard.errors import SteelyardError
-from steelyard.files import documents
+from steelyard.files import documents, migrations
 from steelyard.files.atomic import FilePath, check_destination
 from steelyard.files.reading import Reading
 from steelyard.files.sections import (
@@ -40,7 +40,7 @@ class Recipe:
     @classmethod
     def load(cls, path: FilePath) -> Recipe:
         """Read a recipe. Its paths are relative to its own folder."""
-        return documents.load(cls, Path(path).expanduser())
+        return documents.load(cls, Path(path).expanduser(), migrations.RECIPE)
 
     def save(self, path: FilePath) -> None:
         """Write the recipe, with paths that are relative to where it goes."""
@@ -67,6 +67,7 @@ class Recipe:
             old, new = self.calibration[0], other.calibration[0]
             if new.targets:
                 old = replace(old, population=None, counts=None, totals=None, totals_by=None, quantiles=None)
+                old = replace(old, covers=None) if self.calibration[0].population else old
             calibration = [replace(old, targets=None if new.population else old.targets).under(new)]
         if other.estimates and self.estimates and not other.estimates[0].named:
             estimates = [old.under(other.estimates[0]) for old in self.estimates]
@@ -74,6 +75,11 @@ class Recipe:
             name: getattr(self, name).under(getattr(other, name))
             for name in ("reading", "design", "nonresponse", "variance", "output", "report")
         }
+        if other.nonresponse.one_step:
+            sections["nonresponse"] = other.nonresponse
+        elif other.nonresponse.given():
+            kept = replace(self.nonresponse, one_step=False, one_class=False)
+            sections["nonresponse"] = kept.under(other.nonresponse)
         return Recipe(
             sample=other.sample or self.sample, calibration=calibration, estimates=estimates, **sections
         )

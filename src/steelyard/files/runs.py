@@ -23,10 +23,12 @@ from steelyard.files.tables import read_table
 from steelyard.files.weighting import Weighting
 from steelyard.files.writing import check_output, write_table
 from steelyard.survey.estimation import Estimates
-from steelyard.survey.replication import ReplicateWeights
+from steelyard.survey.frame import Frame
+from steelyard.survey.replicate_weights import ReplicateWeights
 from steelyard.survey.sample import Sample
 
 _STATUS = "--status 2=respondent 1=nonrespondent"
+SAME_WEIGHTS = 1e-6  # the relative change that saving a file again can explain
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def run(recipe: Recipe, *, workers: int | None, executor: Any, overwrite: bool) 
     if output.output:
         first = [f"{output.replicate_prefix or 'rep_'}1"] if output.replicate_weights else []
         check_output(table, output.output, [name, *first], overwrite=overwrite, inputs=recipe.inputs)
-    replicates = estimating.replicate_columns(variance, table)
+    replicates = estimating.replicate_columns(variance, table, recipe.design.weight)
     roles.add("number", replicates)
     frame = roles.frame(table)
     weighting, design = weighting.matched(table, frame), _matched(recipe.design, table, frame)
@@ -77,12 +79,8 @@ def run(recipe: Recipe, *, workers: int | None, executor: Any, overwrite: bool) 
     with located(table):
         supplied = estimating.supplied(variance, replicates, frame) if replicates else None
         sample = _sample(design, frame, supplied)
-        if weighting.loses_weight and _has_nonrespondents(sample):
-            weighting = weighting.in_one_class()
-            notes.append(
-                "With no classes or targets, the nonrespondents' weight was shared among all the respondents, "
-                "as one class. For classes, use `adjust_by`."
-            )
+        if record and not column:
+            _check_rows(record, frame[record.column], path)
         fit = weighting(sample)
         if column:
             replayed = replace(weighting, steps=weighting.steps[: len(earlier.steps)])
@@ -101,13 +99,16 @@ def run(recipe: Recipe, *, workers: int | None, executor: Any, overwrite: bool) 
             Companion.of(
                 weighting,
                 column=name,
+                weighted_rows=int(np.count_nonzero(fit.weights)),
+                weight_sum=float(fit.weights.sum()),
                 reading=_reading_of(output.output, table, recipe.reading),
                 design=_recorded(design, table, frame),
                 supplied=estimating.declaration(supplied) if supplied else Variance(),
                 exported=estimating.declaration(exported) if exported else Variance(),
             ).save(output.output)
         if recipe.report.report:
-            write_report(fit, recipe.report.report, estimates, **recipe.report.given("title"))
+            labels = {name: table.codebook.column_labels.get(table.find(name), "") for name in roles.by_name}
+            write_report(fit, recipe.report.report, estimates, labels=labels, **recipe.report.given("title"))
     return Run(fit, estimates, [*notes, *fit.notes])
 
 
@@ -167,7 +168,9 @@ def _resumed(
 
 
 def _after(earlier: Weighting, later: Weighting, column: str) -> Weighting:
-    if later.nonresponse.given() and later.nonresponse != earlier.nonresponse:
+    # These two only say what to do when no adjustment has been made.
+    named = replace(later.nonresponse, one_class=False, one_step=False)
+    if named.given() and named != earlier.nonresponse:
         raise SteelyardError(
             f"{column!r} holds final weights, and nonresponse is adjusted for before any other step. "
             "Give the design weights as `weight`."
@@ -190,7 +193,7 @@ def _guard_final_weights(recipe: Recipe, weighting: Weighting, path: Path, notes
             "the design weights with the flags or recipe that weighted them, or give `replicates`. To take these "
             "as design weights anyway, add `fixed_weights`."
         )
-    if design.fixed_weights or weighting.loses_weight:
+    if design.fixed_weights or weighting.is_empty:
         notes.append(
             f"{design.weight!r} is taken as the design weight. If it was already adjusted or calibrated, the standard "
             "errors do not reflect that."
@@ -198,11 +201,25 @@ def _guard_final_weights(recipe: Recipe, weighting: Weighting, path: Path, notes
 
 
 def _check_replay(fit: Sample, stored: pl.Series, path: Path) -> None:
-    if not np.allclose(fit.weights, stored.to_numpy(), rtol=1e-6, atol=0):
+    if not np.allclose(fit.weights, stored.to_numpy(), rtol=SAME_WEIGHTS, atol=0):
         raise SteelyardError(
             f"The steps in {companion_of(path)} no longer give {stored.name!r}: the rows, the weights or the design "
             "have changed since. Weight the sample again, and use `by` for a part of it. To take these weights as "
             "design weights, add `fixed_weights`."
+        )
+
+
+def _check_rows(record: Companion, stored: pl.Series, path: Path) -> None:
+    """Replicate weights need no replay, but they too describe only the whole sample."""
+    weights = stored.to_numpy()
+    same_sum = record.weight_sum is None or np.isclose(
+        weights.sum(), record.weight_sum, rtol=SAME_WEIGHTS, atol=0
+    )
+    if not (same_sum and record.weighted_rows in (None, np.count_nonzero(weights))):
+        raise SteelyardError(
+            f"{stored.name!r} is not what {companion_of(path)} recorded: the rows or the weights have changed since. "
+            "Weight the sample again, and use `by` for a part of it. To use these rows all the same, add "
+            "`fixed_weights` and declare the `replicates`."
         )
 
 
@@ -240,17 +257,14 @@ def _with_status(design: Design, outcomes: Iterable[tuple[Any, str]]) -> Design:
 
 
 def _sample(design: Design, frame: pl.DataFrame, replicates: ReplicateWeights | None) -> Sample:
-    given = design.given("weight", "strata", "cluster", "fpc", "certainty", "lone_cluster", "respondent")
+    given = design.given(
+        "weight", "missing_weight", "strata", "cluster", "fpc", "certainty", "lone_cluster", "respondent"
+    )
     status = assignments(design.status, _STATUS) if design.status else None
     try:
-        return Sample(frame, **given, status=status, replicates=replicates)
+        return Sample(Frame.of(frame), **given, status=status, replicates=replicates)
     except SteelyardError as error:
         raise SteelyardError(str(error).replace("with `status`.", f"as in {_STATUS}.")) from error
-
-
-def _has_nonrespondents(sample: Sample) -> bool:
-    rates = sample.response_rates()
-    return bool(rates["nonrespondent"][0] + rates["unknown"][0])
 
 
 def _exported(fit: Sample, recipe: Recipe, place: dict[str, Any]) -> ReplicateWeights | None:

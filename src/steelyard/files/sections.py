@@ -31,6 +31,8 @@ class Section:
 class Design(Section):
     weight: str | None = None
     "The column of design weights. Without it they come from --fpc, or are 1."
+    missing_weight: Literal["refuse", "skip"] | None = None
+    "Skip gives no weight to the rows whose weight is blank, such as those outside a subsample. Default: refuse."
     strata: Names = None
     "The columns of strata."
     cluster: Names = None
@@ -64,7 +66,9 @@ class Nonresponse(Section):
     categorical: Names = None
     "The predictors whose numbers are codes."
     one_class: bool = False
-    "Adjust in one class. This is the default when there are no targets."
+    "Adjust in one class. By default, the strata are the classes."
+    one_step: bool = False
+    "Make no adjustment, and let the calibration alone make up for the nonrespondents."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +97,10 @@ class _Origin(Section):
 class Calibration(Figures, _Origin):
     no_shape: bool = False
     "Leave out the shapes in the targets file."
+    size: float | None = None
+    "The population size, for a targets file whose margins are shares or percentages."
+    as_counts: bool = False
+    "Take margins that all sum to 100 as counts, however much more the weights sum to."
     covers: Literal["frame", "eligible"] | None = None
     "Whether the targets include ineligible units (frame) or not."
     rescale: bool = False
@@ -111,6 +119,8 @@ class Calibration(Figures, _Origin):
     "A column that multiplies each unit's linear distance."
     household: Names = None
     "The columns of a group whose members share one weight."
+    keep_scale: bool = False
+    "Do not scale the incoming weights to the population size first. It matters to soft targets and households."
     trim_lower: float | None = None
     "Then raise smaller weights to this, keeping the totals."
     trim_upper: float | None = None
@@ -145,6 +155,8 @@ class Estimands(Section):
     "The columns whose values are the domains."
     difference: tuple[str, str] | None = None
     "Also the first domain less the second. With several --by columns, join their levels with *."
+    missing: Literal["refuse", "skip"] | None = None
+    "What to do about respondents with a blank. Default: refuse for totals, and skip for the rest."
     confidence: float | None = None
     "Default: 0.95."
 
@@ -157,7 +169,18 @@ class Estimands(Section):
 @dataclass(frozen=True, kw_only=True)
 class Variance(Section):
     variance: (
-        Literal["robust", "linearization", "posterior", "jackknife", "bootstrap", "brr", "fay", "replicates"]
+        Literal[
+            "robust",
+            "linearization",
+            "posterior",
+            "jackknife",
+            "bootstrap",
+            "brr",
+            "fay",
+            "sdr",
+            "jk2",
+            "replicates",
+        ]
         | None
     ) = None
     "Default: robust. With --replicates, the method that made them."
@@ -168,9 +191,11 @@ class Variance(Section):
     rng: int | None = None
     "The seed (also --seed). Default: 0."
     centre: Literal["replicates", "estimate"] | None = None
-    "What the replicates' squares are centred on. Default: replicates."
+    "What the replicates' squares are centred on. Default: replicates, or estimate for sdr and jk2."
     replicates: Names = None
     "Replicate weights in the file: their columns, or the prefix before their numbers."
+    replicate_kind: Literal["weights", "multipliers"] | None = None
+    "Whether those columns are full weights, or multiply the weight. By default they must look like full weights."
     scales: list[float] | None = None
     "The scale of those replicates, or one for each."
     degrees: int | None = None
@@ -224,4 +249,6 @@ def number(text: Any, kind: type, form: str) -> Any:
     try:
         return kind(text)
     except ValueError:
-        raise SteelyardError(f"Cannot read {text!r} as a number. Write it as in {form}.") from None
+        raise SteelyardError(
+            f"Cannot read {text!r} as a {'whole ' * (kind is int)}number. Write it as in {form}."
+        ) from None

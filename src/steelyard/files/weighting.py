@@ -21,8 +21,27 @@ from steelyard.survey.sample import Sample
 from steelyard.survey.targets import Columns, Targets
 
 FROM_POPULATION = ("counts", "totals", "totals_by", "quantiles")
-SOURCE = ("targets", "population", *FROM_POPULATION, "targets_sheet", "targets_decimal", "targets_encoding")
-_PASSED = ("method", "bounds", "weight_bounds", "cap", "variant", "penalty", "shape", "household")
+SOURCE = (
+    "targets",
+    "population",
+    "size",
+    "as_counts",
+    *FROM_POPULATION,
+    "targets_sheet",
+    "targets_decimal",
+    "targets_encoding",
+)
+_PASSED = (
+    "method",
+    "bounds",
+    "weight_bounds",
+    "cap",
+    "variant",
+    "penalty",
+    "shape",
+    "household",
+    "keep_scale",
+)
 
 
 def margins(figures: Figures) -> list[Columns]:
@@ -70,10 +89,12 @@ def _targets(step: Calibration, reading: Reading) -> Targets | None:
     own = Reading(sheet=step.targets_sheet, decimal=step.targets_decimal, encoding=encoding)
     with _own_flags():
         if step.targets:
-            targets = read_targets(path, rescale=step.rescale, **own.given())
+            targets = read_targets(path, rescale=step.rescale, **step.given("size"), **own.given())
+        elif step.size is not None:
+            raise SteelyardError("`population` has a size of its own. Leave out `size`.")
         else:
             targets = population_targets(path, step, own)
-    return replace(targets, covers=step.covers) if step.covers else targets
+    return targets.replace(**step.given("covers"), **({"size": targets.size} if step.as_counts else {}))
 
 
 @contextmanager
@@ -99,17 +120,22 @@ class Weighting:
     def of(cls, nonresponse: Nonresponse, calibration: Sequence[Calibration], reading: Reading) -> Weighting:
         if nonresponse.one_class and nonresponse.given("adjust_by", "propensity"):
             raise SteelyardError("`one_class` cannot go with `adjust_by` or `propensity`. Keep one.")
+        if nonresponse.one_step and (others := [name for name in nonresponse.given() if name != "one_step"]):
+            raise SteelyardError(
+                f"`one_step` makes no adjustment, so it cannot go with `{others[0]}`. Keep one."
+            )
+        if nonresponse.one_step and not any(step.targets or step.population for step in calibration):
+            raise SteelyardError(
+                "`one_step` leaves nonresponse to a calibration. Give `targets` or `population`."
+            )
         if any(step.shape and step.no_shape for step in calibration):
             raise SteelyardError("Give `shape` or `no_shape`, not both.")
         return cls(nonresponse, [(step, _targets(step, reading)) for step in calibration])
 
     @property
-    def loses_weight(self) -> bool:
-        """Whether no step would make up for any nonrespondents."""
+    def is_empty(self) -> bool:
+        """Whether it names neither a nonresponse adjustment nor targets."""
         return not self.nonresponse.given() and not any(targets for _, targets in self.steps)
-
-    def in_one_class(self) -> Weighting:
-        return replace(self, nonresponse=Nonresponse(one_class=True))
 
     @property
     def _classes(self) -> int | dict[str, int] | None:
@@ -155,12 +181,15 @@ class Weighting:
         def matched(targets: Targets) -> Targets:
             counts = {columns: renamed(columns, margin) for columns, margin in targets.counts.items()}
             totals_by = {key: renamed(key[1], totals) for key, totals in targets.totals_by.items()}
-            return replace(targets, counts=counts, totals_by=totals_by)
+            return targets.replace(counts=counts, totals_by=totals_by)
 
         return replace(self, steps=[(step, targets and matched(targets)) for step, targets in self.steps])
 
     def __call__(self, sample: Sample) -> Sample:
-        if (given := self.nonresponse).given():
+        given = self.nonresponse
+        if given.one_step:
+            sample = sample._unadjusted()
+        elif given.given():
             passed = given.given("split", "min_respondents", "propensity", "categorical")
             sample = sample.adjust_nonresponse(by=given.adjust_by, classes=self._classes, **passed)
         for step, targets in self.steps:

@@ -44,6 +44,7 @@ class Calibration:
     weight_bounds: Pair = FREE
     penalty: Floats | None = None
     households: Ints | None = None
+    keep_scale: bool = False  # whether soft targets are weighed against the incoming weights as they are
     trims: bool = False
     limits: tuple[Any, Any] | None = None
 
@@ -89,6 +90,14 @@ class Calibration:
                     return True
         return False
 
+    @cached_property
+    def _design_at_size(self) -> Floats:
+        return self.design * (self.low[0] / self.design.sum())
+
+    def sample_totals(self, draw: Draw) -> Floats:
+        """Each row's total over the whole sample, with the design weights scaled to the population size."""
+        return self.matrix.dot(draw.scaled(self._design_at_size))
+
     def _problem(self, weights: Floats, draw: Draw) -> Problem:
         low, high = self.low, self.high
         if self.trims:
@@ -96,7 +105,7 @@ class Calibration:
             if weights.min() < 0:
                 weights = np.where(weights < 0, 0.01 * weights.mean(), weights)
         if self.estimated.any():
-            totals = self.matrix.dot(draw.scaled(self.design))
+            totals = self.sample_totals(draw)
             low, high = np.where(self.estimated, totals, low), np.where(self.estimated, totals, high)
         if draw.jitter and self.uncertainty.any():
             noise = draw.noise(self.uncertainty)
@@ -113,8 +122,9 @@ class Calibration:
         """Raises `Unreachable`."""
         problem = self._problem(weights, draw)
         active = self.counted
-        if draw.factor is not None and (isinstance(self.method, Dirichlet) or self.households is not None):
-            active = active & (problem.start > 0)
+        if isinstance(self.method, Dirichlet) or self.households is not None:
+            weighted = active & (problem.start > 0)
+            active = active if np.array_equal(weighted, active) else weighted
         problem = problem.given(active, matrix=self._matrix_counted if active is self.counted else None)
 
         def of_active(values: np.ndarray) -> np.ndarray:
@@ -141,6 +151,8 @@ class Calibration:
             method = self.method if draw is SAMPLE else replace(self.method, effort=0.02)
             result = method.calibrate(problem, copies, certain, settled)
         else:
+            if problem.sized and problem.variance.any() and not self.keep_scale:
+                problem = problem.at_size()
             result = distances.calibrate(problem, self.method, penalty)
 
         def by_row(values: Floats) -> Floats:
@@ -186,7 +198,7 @@ class Calibration:
         direct = None
         if self.estimated.any():
             only = self.estimated[self.matrix.split :, None] * self.matrix.dense
-            direct = ConstraintMatrix(only, 0 * self.matrix.table, self.matrix.cell), self.design
+            direct = ConstraintMatrix(only, 0 * self.matrix.table, self.matrix.cell), self._design_at_size
         ranged = self.low < self.high
         uncertainty = np.where(ranged, result.softness, self.uncertainty)
         return Sensitivity(

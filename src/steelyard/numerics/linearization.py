@@ -9,7 +9,6 @@ where M is the step's matrix of classes, predictors or constraints, and B a regr
 is w u plus one low-rank term a step. That form is kept for domains, and no array of rows by domains is built.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,11 +51,12 @@ class Sensitivity:
         return whitening(gram if self.softness is None else gram + np.diag(self.softness))
 
     @cached_property
-    def solve(self) -> Callable[[Floats], Floats]:
-        if not self.diagonal:
-            return lambda right: self.basis @ (self.basis.T @ right)
+    def _class_totals(self) -> Floats:
         totals = self.matrix.dot(self.fit)
-        return lambda right: (right.T / np.where(totals > 0, totals, np.inf)).T
+        return np.where(totals > 0, totals, np.inf)
+
+    def solve(self, right: Floats) -> Floats:
+        return (right.T / self._class_totals).T if self.diagonal else self.basis @ (self.basis.T @ right)
 
 
 @dataclass(frozen=True)

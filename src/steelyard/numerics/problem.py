@@ -39,6 +39,10 @@ class Problem:
         lower = np.full(count, least) if self.lower is None else np.maximum(self.lower, least)
         return lower, np.full(count, np.inf) if self.upper is None else self.upper
 
+    def at_size(self) -> Problem:
+        """With the incoming weights scaled to the population size."""
+        return replace(self, start=self.start * (self.low[0] / self.matrix.dot(self.start)[0]))
+
     def rows(self, keep: Mask) -> Problem:
         if keep.all():
             return self

@@ -8,13 +8,13 @@ as much as the correction removed (Shao and Steel).
 Replicate r depends only on the design, the seed and r, so that any worker can make it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isqrt
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, Ints, divide, sums
+from steelyard.numerics.arrays import Floats, Ints, Mask, divide, sums
 from steelyard.numerics.stages import Design, Stage
 
 _RESPONSE_GROUPS = 200  # the jackknife's extra replicates for the response phase
@@ -26,7 +26,7 @@ class Draw:
 
     factor: Floats | None = None
     response: Floats | None = None
-    deletes: bool = False  # a jackknife replicate, in which an equal split counts each remaining row once
+    present: Mask | None = None  # the rows that have a weight in the sample itself, if not all do
     seed: int = 0
     jitter: float = 0.0  # how many of their standard errors the estimated targets move, up or down
 
@@ -38,13 +38,14 @@ class Draw:
 
     def heads(self, weights: Floats) -> Floats:
         """How many sampled units each row stands for."""
-        present = (weights > 0).astype(float)
-        return present if self.deletes else self.scaled(present)
+        return self.scaled((weights > 0).astype(float))
 
     def halved(self) -> Draw:
         """Half the way to the sample itself."""
-        factor, response = (None if part is None else (1 + part) / 2 for part in (self.factor, self.response))
-        return Draw(factor, response, seed=self.seed, jitter=self.jitter / 2)
+        own = 1 if self.present is None else self.present
+        factor = None if self.factor is None else (own + self.factor) / 2
+        response = None if self.response is None else (1 + self.response) / 2
+        return replace(self, factor=factor, response=response, jitter=self.jitter / 2)
 
     def noise(self, variance: Floats) -> Floats:
         return self.jitter * np.sqrt(variance) * _signs(np.random.default_rng(self.seed), len(variance))
@@ -111,7 +112,7 @@ class Jackknife(Scheme):
         else:
             factor = np.where(stage.group == group, drawn / (drawn - 1), 1.0)
             factor[unit] = 0
-        return Draw(stage.by_row(factor), deletes=True)
+        return Draw(stage.by_row(factor))
 
 
 @dataclass(frozen=True)
@@ -219,15 +220,22 @@ class Supplied(Scheme):
     """Replicates that came with the data, as one row of weights each."""
 
     weights: list[Floats]
-    base: Floats
+    full_sample: Floats
     given_scales: Floats
+
+    @cached_property
+    def base(self) -> Floats:
+        """What the factors multiply: the weight, or for a row that has one only in replicates, their mean size."""
+        absent, base = self.full_sample == 0, self.full_sample.copy()
+        base[absent] = sum(np.abs(column[absent]) for column in self.weights) / len(self.weights)
+        return base
 
     @property
     def scales(self) -> Floats:
         return self.given_scales
 
     def draw(self, index: int) -> Draw:
-        return Draw(divide(self.weights[index], self.base))
+        return Draw(divide(self.weights[index], self.base), present=self.full_sample != 0)
 
 
 def _signs(rng: np.random.Generator, count: int) -> Floats:

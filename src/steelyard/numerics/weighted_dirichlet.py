@@ -32,6 +32,7 @@ class Dirichlet:
     cap: float | None
     paper: bool
     margins: Mask
+    keep_scale: bool = False
     effort: float = 0.3  # the share of its usual work that Fourier inversion may take
 
     def calibrate(self, problem: Problem, copies: Floats | None, certain: Mask, settled: Mask) -> Calibrated:
@@ -95,7 +96,8 @@ class Dirichlet:
         start = problem.start
         if self.margins[1:].any() and not self.paper:
             margins = replace(problem.rows(self.margins), lower=None, upper=None)
-            return distances.calibrate(margins, "raking").weights
+            # Raking moves large households most, so it must not be what brings the weights to size.
+            return distances.calibrate(margins if self.keep_scale else margins.at_size(), "raking").weights
         return start * (problem.low[0] / (_heads(problem) @ start))
 
     def _only_scales(self, problem: Problem) -> bool:

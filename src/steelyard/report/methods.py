@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+import numpy as np
+
 from steelyard.numerics.estimands import Proportion, Quantile
 from steelyard.numerics.weighted_dirichlet import CAP
 from steelyard.report.auxiliary import cut_columns
-from steelyard.report.wording import columns, counted, label, percent, quantity, rounded, series
+from steelyard.report.wording import Labels, columns, counted, named, percent, quantity, rounded, series
 from steelyard.survey.estimation import Estimates, Item
 from steelyard.survey.frame import names, show
 from steelyard.survey.replication import Replication
@@ -27,11 +29,11 @@ _REPLICATES = {
 }
 
 
-def paragraph(state: State, estimates: Sequence[Estimates], final: dict) -> str:
+def paragraph(state: State, estimates: Sequence[Estimates], final: dict, labels: Labels) -> str:
     """`final` is the last row of `weight_summary`."""
-    sentences = [*_design(state), *_response(state)]
+    sentences = [*_design(state), *_response(state, labels)]
     for step in state.calibrations:
-        sentences += _trimming(step) if step.operation.trims else _calibration(state, step)
+        sentences += _trimming(step) if step.operation.trims else _calibration(state, step, labels)
     if not state.steps:
         sentences.append("The weights were not adjusted.")
     if final["min"] == final["max"]:
@@ -41,18 +43,24 @@ def paragraph(state: State, estimates: Sequence[Estimates], final: dict) -> str:
             f"The final weights range from {rounded(final['min'])} to {rounded(final['max'])}, and Kish's design "
             f"effect due to weighting is {final['kish_effect']:,.2f}."
         )
-    sentences += _uncertainty(state, estimates)
+    sentences += _uncertainty(state, estimates, labels)
     return " ".join([*sentences, f"The computations used steelyard {version('steelyard')}."])
 
 
 def _design(state: State) -> Iterator[str]:
     origin, design = state.origin, state.origin.columns
-    layout = []
+    layout, weighted = [], origin.weights != 0
     if design.cluster:
         layout.append(counted(len(origin.design.stages[0].group), "first-stage cluster"))
     if design.strata:
-        layout.append(counted(len(origin.frame.crossed(design.strata).levels), "stratum", "strata"))
-    units = counted((origin.weights != 0).sum(), "unit")
+        layout.append(
+            counted(
+                len(np.unique(origin.frame.crossed(design.strata, weighted).codes[weighted])),
+                "stratum",
+                "strata",
+            )
+        )
+    units = counted(weighted.sum(), "unit")
     yield f"The sample had {' in '.join([units, *layout])}."
     if certain := origin.certain[0].sum():
         yield f"Of these units, {certain:,} {'was' if certain == 1 else 'were'} selected with certainty."
@@ -64,7 +72,7 @@ def _design(state: State) -> Iterator[str]:
         )
 
 
-def _response(state: State) -> Iterator[str]:
+def _response(state: State, labels: Labels) -> Iterator[str]:
     status = state.origin.status
     outcomes = [counted(status.respondent.sum(), "respondent")]
     for mask, noun in ((status.nonrespondent, "nonrespondent"), (status.ineligible, "ineligible unit")):
@@ -79,18 +87,18 @@ def _response(state: State) -> Iterator[str]:
         yield f"With {series(outcomes)}, the unweighted response rate was {rate}."
     # With nobody missing, only an equal split moves any weight.
     if state.response is not None and (status.lost.any() or state.response.options["split"] == "equal"):
-        yield from _adjustment(state, state.response)
+        yield from _adjustment(state, state.response, labels)
     elif status.lost.any() and state.steps:
         yield "No separate adjustment was made for nonresponse."
 
 
-def _adjustment(state: State, step: ResponseStep) -> Iterator[str]:
+def _adjustment(state: State, step: ResponseStep, labels: Labels) -> Iterator[str]:
     options = step.options
     if state.origin.status.unknown.any():
         within = "" if step.classes is None else " in their weighting class"
         yield f"The weight of the units of unknown eligibility was first spread over the other units{within}."
     if options["propensity"]:
-        predictors = columns(options["propensity"])
+        predictors = columns(options["propensity"], labels)
         yield f"Response propensities were fitted by weighted logistic regression on {predictors}."
     if step.classes is None:
         yield "Each respondent's weight was divided by its propensity."
@@ -98,7 +106,7 @@ def _adjustment(state: State, step: ResponseStep) -> Iterator[str]:
     cuts = {
         name: count for name, count in cut_columns(options).items() if state.origin.frame.is_numeric(name)
     }
-    parts = [f"{'quantiles of ' * (name in cuts)}{label(name)}" for name in options["by"]]
+    parts = [f"{'quantiles of ' * (name in cuts)}{named(name, labels)}" for name in options["by"]]
     basis = "quantiles of the propensity" if options["propensity"] else series(parts)
     where = (
         f"within {counted(len(step.classes), 'weighting class', 'weighting classes')}, formed from {basis}"
@@ -109,28 +117,29 @@ def _adjustment(state: State, step: ResponseStep) -> Iterator[str]:
         else "the nonrespondents' weight was given to the respondents in proportion to their own"
     )
     yield f"To adjust for nonresponse, {how} {where if basis else 'over the whole sample'}."
-    if step.notes:
+    if any("merged" in note for note in step.notes):
         least = options["min_respondents"] or 1
         lack = "no respondents" if least == 1 else f"fewer than {least} respondents"
         yield f"Classes with {lack} had first been merged with their neighbours."
 
 
-def _targets(step: CalibrationStep) -> str:
+def _targets(step: CalibrationStep, labels: Labels) -> str:
     targets, parts = step.options["targets"], []
     if targets.size is not None:
         parts.append(f"the population size ({show(targets.size)})")
-    margins = [" × ".join(map(str, names(key))) for key in targets.counts]
     kinds = {
-        "population counts by": margins,
+        "population counts by": list(targets.counts),
         "the total of": [name for name in targets.totals if not targets.standard_errors.get(name)],
-        "totals of": [f"{name} by {group}" for name, group in targets.totals_by],
+        "totals of": [
+            f"{named(name, labels)} by {named(group, labels)}" for name, group in targets.totals_by
+        ],
         "a range for the total of": list(targets.ranges),
         "quantiles of": list(targets.quantiles),
         "an outside estimate, with its standard error, of the total of": [
             name for name, error in targets.standard_errors.items() if error
         ],
     }
-    parts += [f"{kind} {columns(found)}" for kind, found in kinds.items() if found]
+    parts += [f"{kind} {columns(found, labels)}" for kind, found in kinds.items() if found]
     if len(parts) > 1 and any(" and " in part for part in parts):
         return f"{'; '.join(parts[:-1])}; and {parts[-1]}"
     return series(parts)
@@ -142,13 +151,13 @@ def _between(low: float, high: float) -> str:
     return f"between {show(low)} and {show(high)}"
 
 
-def _calibration(state: State, step: CalibrationStep) -> Iterator[str]:
+def _calibration(state: State, step: CalibrationStep, labels: Labels) -> Iterator[str]:
     options, operation = step.options, step.operation
     method = _DISTANCES.get(options["method"], "the weighted Dirichlet method of Meeden, Almquist and Geyer")
     if options["penalty"] is not None:
-        method += f", with each unit's distance multiplied by {label(options['penalty'])},"
+        method += f", with each unit's distance multiplied by {named(options['penalty'], labels)},"
     verb = "adjusted" if step is state.steps[0] else "then adjusted"
-    yield f"The weights were {verb} by {method} to match {_targets(step)}."
+    yield f"The weights were {verb} by {method} to match {_targets(step, labels)}."
     if (operation.counted & state.origin.status.ineligible).any():
         yield "The targets included ineligible units, so those in the sample took part in the calibration."
     if options["method"] == "dirichlet":
@@ -156,7 +165,7 @@ def _calibration(state: State, step: CalibrationStep) -> Iterator[str]:
     for known, source in ((True, "in the population"), (False, "in the design-weighted sample")):
         shaped = [row.variable for row in step.rows if row.kind == "shape"]
         if shaped := [name for name in shaped if (name in options["targets"].shape) == known]:
-            yield f"Soft constraints drew the distribution of {columns(shaped)} towards that {source}."
+            yield f"Soft constraints drew the distribution of {columns(shaped, labels)} towards that {source}."
     for bounds, what in (
         (operation.ratio_bounds, "ratio of new to incoming weight"),
         (operation.weight_bounds, "weight"),
@@ -164,7 +173,7 @@ def _calibration(state: State, step: CalibrationStep) -> Iterator[str]:
         if any(map(math.isfinite, bounds)):
             yield f"Each {what} was kept {_between(*bounds)}."
     if options["household"] is not None:
-        yield f"Units with the same {columns(names(options['household']))} were given one weight."
+        yield f"Units with the same {columns(names(options['household']), labels)} were given one weight."
     if negative := (step.weights < 0).sum():
         yield f"This left {counted(negative, 'weight')} below zero."
 
@@ -230,11 +239,13 @@ def _limits(table: Estimates, item: Item) -> str | None:
     return None
 
 
-def _uncertainty(state: State, estimates: Sequence[Estimates]) -> Iterator[str]:
+def _uncertainty(state: State, estimates: Sequence[Estimates], labels: Labels) -> Iterator[str]:
     tables = [table for table in estimates if (table["se"] >= 0).any()]
     groups: dict[tuple[str, float], list[str]] = {}
     for table in tables:
-        subjects = [f"the {quantity(table.kind)} of {variable}" for variable in table["variable"]]
+        subjects = [
+            f"the {quantity(table.kind)} of {named(variable, labels)}" for variable in table["variable"]
+        ]
         groups.setdefault((_variance_method(state, table), table.confidence), []).extend(subjects)
     for (method, confidence), subjects in groups.items():
         which = f" for {columns(subjects)}" * (len(groups) > 1)

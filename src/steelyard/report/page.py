@@ -62,7 +62,7 @@ def report(
         ],
         distribution=None if x is None else _drawn(state, "distribution", x, labels),
         influential=influential(state, estimates, withheld, labels),
-        methods=paragraph(state, estimates, summary[-1]),
+        methods=paragraph(state, estimates, summary[-1], labels),
     )
     if path is not None:
         with atomic_write(path) as scratch:

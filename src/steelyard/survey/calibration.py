@@ -15,11 +15,16 @@ from steelyard.numerics.weighted_dirichlet import CAP, Dirichlet
 from steelyard.survey import options
 from steelyard.survey.conflicts import explain
 from steelyard.survey.frame import names, rows_of, show
-from steelyard.survey.matching import Row, constraints
+from steelyard.survey.matching import Row, centred_targets, constraints, uncentred
 from steelyard.survey.state import CalibrationStep, State
 from steelyard.survey.targets import Targets
 
 METHODS = ("dirichlet", "linear", "raking", "logit")
+SAME_LIST = (
+    0.01  # a list whose size is this close to the sum of the design weights is the one that was sampled
+)
+FAR_MORE = 2  # weights that sum to this many times 100 are not those of a population of 100
+WORTH_TELLING = 0.01  # the numerical error of a Dirichlet mean above which a note gives it
 
 
 def calibrate(state: State, targets: Targets, given: dict[str, Any]) -> CalibrationStep:
@@ -35,6 +40,7 @@ def calibrate(state: State, targets: Targets, given: dict[str, Any]) -> Calibrat
         raise SteelyardError(
             f"The incoming weights are negative in {rows_of(state.current < 0)}. Bound the earlier calibration."
         )
+    _refuse_percentages(targets, state)
     counted = _counted(state, targets)
     shape = list(targets.shape) if given["shape"] is None else names(given["shape"] or None)
     if shape and targets.size is None:
@@ -52,7 +58,7 @@ def calibrate(state: State, targets: Targets, given: dict[str, Any]) -> Calibrat
     distance: str | Dirichlet = method
     if method == "dirichlet":
         margins = np.array([row.kind in ("size", "count") for row in rows])
-        distance = Dirichlet(given["cap"], given["variant"] == "paper", margins)
+        distance = Dirichlet(given["cap"], given["variant"] == "paper", margins, given["keep_scale"])
     household = given["household"]
     operation = replace(
         _operation(state, matrix, rows, counted, distance),
@@ -60,6 +66,7 @@ def calibrate(state: State, targets: Targets, given: dict[str, Any]) -> Calibrat
         ratio_bounds=ratio_bounds,
         weight_bounds=weight_bounds,
         penalty=penalty,
+        keep_scale=given["keep_scale"],
         households=None if household is None else frame.crossed(names(household), counted).codes,
     )
     if method == "dirichlet" and given["variant"] is None and operation.burdened_by_certainty(state.current):
@@ -104,7 +111,7 @@ def trim(state: State, lower: float | None, upper: float | None) -> CalibrationS
         matrix, rows = constraints(state.origin.frame, Targets(size=1), counted, [], state.current)
         held = state.origin.certain[1]
     counted = counted & (state.current != 0)
-    totals = matrix.dot(state.current * counted).tolist()
+    totals = uncentred(rows, matrix.dot(state.current * counted)).tolist()
     rows = [replace(row, low=total, high=total, variance=0.0) for row, total in zip(rows, totals)]
     operation = _operation(state, matrix, rows, counted, "raking")
     operation = replace(
@@ -117,9 +124,9 @@ def trim(state: State, lower: float | None, upper: float | None) -> CalibrationS
     )
     result = _solve(state, operation, rows)
     outside = int((counted & ((state.current < bounds[0]) | (state.current > bounds[1]))).sum())
-    note = f"{outside:,} of the weights lay outside the bounds and were trimmed."
+    notes = (f"{outside:,} of the weights lay outside the bounds and were trimmed.",) * (outside > 0)
     return CalibrationStep(
-        "trimming", {"lower": lower, "upper": upper}, (note,), result.weights, operation, result, rows
+        "trimming", {"lower": lower, "upper": upper}, notes, result.weights, operation, result, rows
     )
 
 
@@ -152,8 +159,9 @@ def _refuse_extrapolation(operation: Calibration, rows: list[Row]) -> None:
     for row, column in zip(rows[operation.matrix.split :], operation.matrix.dense):
         if not (operation.sized and row.kind == "total"):
             continue
-        values, mean = column[operation.counted], row.low / rows[0].low
-        if not values.min() - 1e-9 * abs(mean) <= mean <= values.max() + 1e-9 * abs(mean):
+        values, mean = column[operation.counted] + row.centre, row.low / rows[0].low
+        rounding = 1e-9 * abs(mean - row.centre) + 1e-15 * abs(mean)
+        if not values.min() - rounding <= mean <= values.max() + rounding:
             raise SteelyardError(
                 f"The targets cannot be reached (infeasible) without negative weights: with {row}, the mean "
                 f"would be {mean:.6g}, but can only lie between {values.min():.6g} and "
@@ -161,15 +169,30 @@ def _refuse_extrapolation(operation: Calibration, rows: list[Row]) -> None:
             )
 
 
+def _refuse_percentages(targets: Targets, state: State) -> None:
+    if targets.may_be_percentages and (total := state.current.sum()) > FAR_MORE * 100:
+        raise SteelyardError(
+            f"Every margin sums to {show(targets.size or 0)}, but the weights sum to {total:,.0f}, so the figures "
+            "could be percentages or counts. Give the population `size`."
+        )
+
+
 def _counted(state: State, targets: Targets) -> Mask:
     """The rows that stand for the population of the targets."""
-    status, weighted = state.origin.status, state.current > 0
-    if targets.covers == "frame" or not status.ineligible.any():
+    origin, status = state.origin, state.origin.status
+    # A row whose weight is 0 may have one in the replicates that came with the data.
+    weighted = (state.current > 0) | ((origin.weights == 0) & (status.respondent | status.ineligible))
+    covers, sizes = targets.covers, ""
+    if covers == "auto":
+        total, size = origin.weights.sum(), targets.size or 0
+        covers = "frame" if abs(size - total) <= SAME_LIST * total else None
+        sizes = f" The list has {show(size)} units, and the design weights sum to {total:,.0f}."
+    if covers == "frame" or not status.ineligible.any():
         return weighted
-    if targets.covers is None:
+    if covers is None:
         raise SteelyardError(
             f"The sample has ineligible units ({rows_of(status.ineligible)}), so say which population the targets "
-            'describe: covers="frame" if they include such units, or covers="eligible" if not.'
+            f'describe: covers="frame" if they include such units, or covers="eligible" if not.{sizes}'
         )
     return weighted & status.respondent
 
@@ -177,7 +200,7 @@ def _counted(state: State, targets: Targets) -> Mask:
 def _operation(
     state: State, matrix: Any, rows: list[Row], counted: Mask, method: str | Dirichlet
 ) -> Calibration:
-    low, high, variance = np.array([(row.low, row.high, row.variance) for row in rows]).T
+    (low, high), variance = centred_targets(rows), np.array([row.variance for row in rows])
     certain, settled = state.origin.certain
     return Calibration(
         matrix=matrix,
@@ -212,5 +235,10 @@ def _notes(result: Calibrated) -> list[str]:
     if result.released:
         notes.append(
             "Certainty units in strata with nonresponse were calibrated too: the others could not make up for them."
+        )
+    if result.error is not None and result.error > WORTH_TELLING:
+        figure = f"{result.error:.0%}" if result.error < 1 else "100% or more"
+        notes.append(
+            f"The weights meet the targets, but each may differ from the exact Dirichlet mean by about {figure}."
         )
     return notes

@@ -112,10 +112,12 @@ def _within(box: Box, bounds: list[_Bound]) -> Box:
 
 def _conflict(reach: Reach, box: Box, conflict: Ints, rows: list[Row]) -> str:
     last, others = rows[conflict[-1]], conflict[:-1]
-    low, high = reach.span(*box, int(conflict[-1]), others)
+    shift = last.centre * rows[last.anchor].low if last.centre else 0
+    low, high = (end + shift for end in reach.span(*box, int(conflict[-1]), others))
+    digits = 15 if shift else 7
 
     def span(low: float, high: float) -> str:
-        ends = [show(float(f"{end:.7g}")) for end in (low, high)]
+        ends = [show(float(f"{end:.{digits}g}")) for end in (low, high)]
         if ends[0] == ends[1]:
             return f"must be {ends[0]}"
         if math.isinf(low) or math.isinf(high):
@@ -129,7 +131,7 @@ def _conflict(reach: Reach, box: Box, conflict: Ints, rows: list[Row]) -> str:
     text += f"Given {'that' if len(others) == 1 else 'those'}, {last.title} {span(low, high)}."
     if rows[others[0]].kind == "size" and last.kind in ("total", "range") and last.level is None:
         size, wanted = rows[0].low, last.low if last.low > high else last.high
-        text += f" That is, the mean would be {wanted / size:.6g}, but {span(low / size, high / size)}."
+        text += f" That is, the mean would be {wanted / size:.{digits - 1}g}, but {span(low / size, high / size)}."
     return text
 
 

@@ -33,17 +33,27 @@ class DesignColumns:
             name for name in (self.weight, *self.strata, *self.cluster, *self.fpc, self.certainty) if name
         ]
 
-    def build(self, frame: Frame) -> Design:
-        group = frame.crossed(self.strata).codes if self.strata else np.zeros(len(frame), np.intp)
+    def build(self, frame: Frame, sampled: Mask) -> Design:
+        """A row that is not `sampled` keeps its place in the design, unless its design columns are blank.
+
+        Such rows are outside the design, so they form a last stratum that has no variance.
+        """
+        outside = np.zeros(len(frame), bool)
+        for name in () if sampled.all() else set(self.columns) - {self.weight}:
+            outside |= frame.blank(name) & ~sampled
+        placed = ~outside
+        group = frame.crossed(self.strata, placed).codes if self.strata else np.zeros(len(frame), np.intp)
+        if outside.any():
+            group = compact(np.where(outside, len(frame), group), len(frame) + 1)[1]
         stages: list[Stage] = []
         for level in range(max(len(self.cluster), len(self.fpc), 1)):
             unit = None
             if level < len(self.cluster):
-                labels = frame.complete(self.cluster[level])
+                labels = frame.complete(self.cluster[level], placed)
                 unit = nested(labels.codes, len(labels.levels), group)
-            population = self._population(frame, level, group, unit)
+            population = self._population(frame, level, group, unit, placed)
             if level == 0 and self.certainty is not None:
-                group, population = self._set_apart(frame, group, unit, population)
+                group, population = self._set_apart(frame, group, unit, population, placed)
             of_unit = group if unit is None else per(unit, group)
             drawn = sums(of_unit, None, 0)
             above = np.ones(len(drawn))
@@ -56,12 +66,16 @@ class DesignColumns:
             group = unit
         return Design(tuple(stages), self.lone_cluster)
 
-    def _population(self, frame: Frame, level: int, group: Ints, unit: Ints | None) -> Floats:
+    def _population(self, frame: Frame, level: int, group: Ints, unit: Ints | None, placed: Mask) -> Floats:
         """The number of units from which each group's were drawn: infinite without a correction."""
-        if level >= len(self.fpc):
+        if level >= len(self.fpc) and placed.all():
             return np.full(int(group.max()) + 1, np.inf)
+        drawn = sums(group if unit is None else per(unit, group), None, 0)
+        if level >= len(self.fpc):
+            return np.where(per(group, placed), np.inf, drawn)
         name, within = self.fpc[level], "stratum" if level == 0 else "cluster"
-        counts = frame.numbers(name)
+        counts = frame.numbers(name, placed)
+        counts = counts if placed.all() else np.where(placed, counts, drawn[group])
         population = per(group, counts)
         if (uneven := counts != population[group]).any():
             rows = group == group[uneven.argmax()]
@@ -69,7 +83,6 @@ class DesignColumns:
                 f"The fpc column {name!r} varies within one {within}: {rows_of(rows)} have "
                 f"{listing(map(show, np.unique(counts[rows])))}. It must hold the population count of the {within}."
             )
-        drawn = sums(group if unit is None else per(unit, group), None, 0)
         if (short := population < drawn * (1 - 1e-9)).any():
             first = short.argmax()
             raise SteelyardError(
@@ -79,11 +92,11 @@ class DesignColumns:
         return np.where(population < drawn * (1 + 1e-9), drawn, population)
 
     def _set_apart(
-        self, frame: Frame, group: Ints, unit: Ints | None, population: Floats
+        self, frame: Frame, group: Ints, unit: Ints | None, population: Floats, placed: Mask
     ) -> tuple[Ints, Floats]:
         """Make the certainty units of each stratum a stratum of their own, which is sampled whole."""
         assert self.certainty is not None
-        certain = flags(frame, self.certainty)
+        certain = flags(frame, self.certainty, placed)
         if unit is not None and (mixed := certain != per(unit, certain)[unit]).any():
             raise SteelyardError(
                 f"The column {self.certainty!r} varies within a cluster, in {rows_of(mixed)}. It marks the clusters "
@@ -93,20 +106,30 @@ class DesignColumns:
         present, group = compact(2 * group + certain, 2 * len(population))
         return group, np.column_stack([population - taken, taken]).ravel()[present]
 
-    def weights(self, frame: Frame, design: Design, *, signed: bool) -> Floats:
-        """The named column; without one, the inverse of the sampling fractions, or else 1.
+    def implied_weights(self, frame: Frame, design: Design) -> Floats:
+        """Without a weight column: the inverse of the sampling fractions, or else 1."""
+        if not self.fpc:
+            return np.ones(len(frame))
+        if len(self.fpc) < len(self.cluster):
+            raise SteelyardError("The weights follow from `fpc` only if it has every stage. Give `weight`.")
+        return 1 / design.fraction
+
+    def stated_weights(self, frame: Frame, *, signed: bool, skip: bool) -> Floats | None:
+        """The weight column, if one is named, with 0 for its blanks if they are to be skipped.
 
         Final weights that come with their replicates may be `signed`, as linear calibration leaves them.
         """
         if self.weight is None:
-            if not self.fpc:
-                return np.ones(len(frame))
-            if len(self.fpc) < len(self.cluster):
-                raise SteelyardError(
-                    "The weights follow from `fpc` only if it has every stage. Give `weight`."
-                )
-            return 1 / design.fraction
-        weights = frame.numbers(self.weight)
+            if skip:
+                raise SteelyardError("`missing_weight` goes with `weight`, which was not given.")
+            return None
+        blank = np.isnan(frame.values(self.weight))
+        if blank.any() and not skip:
+            raise SteelyardError(
+                f"The weight column {self.weight!r} is missing in {rows_of(blank)}. If those rows are outside the "
+                'sample, missing_weight="skip" gives them no weight. Otherwise fill it in.'
+            )
+        weights = frame.numbers(self.weight, ~blank)
         if weights.min() < 0 and not signed:
             raise SteelyardError(
                 f"The weight column {self.weight!r} is negative in {rows_of(weights < 0)}. Weights must be 0 or more."
@@ -125,7 +148,7 @@ class DesignColumns:
             rows: Mask = stage.by_row(stage.lone[stage.group])
             where = f"a cluster has one sampled unit at the next stage ({rows_of(rows)})"
             if level == 0:
-                labels = frame.crossed(self.strata) if self.strata else None
+                labels = frame.crossed(self.strata, rows) if self.strata else None
                 found = (
                     ["the only one"]
                     if labels is None

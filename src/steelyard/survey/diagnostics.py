@@ -4,6 +4,8 @@ import numpy as np
 
 from steelyard.errors import SteelyardError
 from steelyard.numerics.arrays import Floats
+from steelyard.numerics.resampling import SAMPLE
+from steelyard.survey.matching import uncentred
 from steelyard.survey.state import State
 from steelyard.survey.table import Table
 
@@ -23,7 +25,10 @@ def _r_indicator(state: State, weights: Floats) -> float:
     if state.response is None:
         return np.nan
     status, chances = state.origin.status, state.response.chances
-    weights = weights * (status.respondent | status.nonrespondent)
+    # A propensity model is fitted to the units of known eligibility alone.
+    weights = weights * (
+        status.respondent | (status.nonrespondent if state.response.options["propensity"] else status.lost)
+    )
     return float(
         1 - 2 * np.sqrt(np.average((chances - np.average(chances, weights=weights)) ** 2, weights=weights))
     )
@@ -45,8 +50,11 @@ def balance(state: State) -> Table:
     for index, step in calibrations:
         operation = step.operation
         before = state.calibrations[index - 1].weights if index else state.adjusted
-        totals = [operation.matrix.dot(weights * operation.counted) for weights in (before, state.current)]
-        estimated = operation.matrix.dot(operation.design) if operation.estimated.any() else operation.low
+        totals = [
+            uncentred(step.rows, operation.matrix.dot(weights * operation.counted))
+            for weights in (before, state.current)
+        ]
+        estimated = operation.sample_totals(SAMPLE) if operation.estimated.any() else operation.low
         for row, guess, start, end in zip(step.rows, estimated, *totals):
             low, high = (guess, guess) if np.isnan(row.low) else (row.low, row.high)
             target = float(np.clip(end, low, high)) if row.kind == "range" else low

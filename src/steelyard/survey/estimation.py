@@ -65,9 +65,10 @@ class Request:
     levels: list[tuple]
     variance: Any
     confidence: float
+    missing: str
 
     @classmethod
-    def of(cls, state: State, by: Any, variance: Any, confidence: float) -> Request:
+    def of(cls, state: State, by: Any, variance: Any, confidence: float, missing: str) -> Request:
         by, domain, levels = names(by), None, [()]
         if by:
             labels = combine([state.origin.frame.labels(name) for name in by])
@@ -77,18 +78,34 @@ class Request:
                     np.where(respondent, labels.codes, labels.codes[respondent.argmax()]), labels.levels
                 )
             domain, levels = labels.codes, labels.levels
-        return cls(state, by, domain, levels, variance, options.between("confidence", confidence, 0, 1))
+        confidence = options.between("confidence", confidence, 0, 1)
+        return cls(
+            state,
+            by,
+            domain,
+            levels,
+            variance,
+            confidence,
+            options.choice("missing", missing, options.MISSING),
+        )
 
-    def _scope(self, present: Mask) -> tuple[Scope, Floats]:
+    def _scope(self, present: Mask, *columns: str) -> tuple[Scope, Floats]:
         """The respondents with a value, and the number without one in each domain."""
         respondent = self.state.origin.status.respondent
         scope, gaps = Scope(respondent & present, self.domain, len(self.levels)), respondent & ~present
+        if self.missing == "refuse" and gaps.any():
+            weights = np.abs(self.state.weights)
+            raise SteelyardError(
+                f"The column {' or '.join(map(repr, columns))} is blank for {int(gaps.sum()):,} of the respondents "
+                f"({rows_of(gaps)}), with {100 * (weights @ gaps) / weights.sum():.3g}% of the weight, which the "
+                'estimate would leave out. Fill them in, or use missing="skip" for only the units that have a value.'
+            )
         return scope, scope.sum(gaps.astype(float)) if gaps.any() else np.zeros(scope.count)
 
     def _read(self, *columns: str) -> tuple[Scope, Floats, list[Floats]]:
         frame = self.state.origin.frame
         values = [frame.values(name) for name in columns]
-        scope, missing = self._scope(~np.logical_or.reduce([np.isnan(column) for column in values]))
+        scope, missing = self._scope(~np.logical_or.reduce([np.isnan(column) for column in values]), *columns)
         if scope.inside.all():
             return scope, missing, [frame.numbers(name) for name in columns]
         return scope, missing, [frame.numbers(name, scope.inside) * scope.inside for name in columns]
@@ -127,7 +144,7 @@ class Request:
     def proportions(self, y: str, level: Any) -> list[Item]:
         labels = self.state.origin.frame.labels(y)
         gaps = len(labels.levels) - 1 if labels.levels[-1] is None else -1
-        scope, missing = self._scope(labels.codes != gaps)
+        scope, missing = self._scope(labels.codes != gaps, y)
         seen = np.flatnonzero(sums(labels.codes, scope.inside, len(labels.levels))).tolist()
         binary = all(labels.levels[index] in (0, 1) for index in seen)
         if level is None and not binary:
@@ -161,7 +178,7 @@ class Request:
 class Estimates(Table):
     """One row for each variable and domain.
 
-    `estimate`, `se`, `lower` and `upper` are also attributes: numbers for one row, and arrays for several.
+    Every column of figures is also an attribute: a number for one row without domains, and else an array.
     """
 
     def __init__(self, kind: str, request: Request, items: Sequence[Item]) -> None:
@@ -177,9 +194,13 @@ class Estimates(Table):
         columns: dict[str, Any] = {
             name: [item.labels[name] for item in items for _ in range(count)] for name in items[0].labels
         }
+        if "share" in columns:
+            columns["share"] = np.array(columns["share"])
         for name, levels in zip(request.by, zip(*request.levels)):
             columns[f"by_{name}" if name in _COLUMNS else name] = list(levels) * len(items)
-        self.keys = list(zip(*columns.values()))  # what tells each row from the others
+        self.keys = [
+            tuple(row.values()) for row in Table(columns).rows()
+        ]  # what tells each row from the others
         columns |= {name: stacked(name) for name in ("estimate", "se", "lower", "upper")}
         columns["cv"] = columns["se"] / np.where(
             columns["estimate"] != 0, np.abs(columns["estimate"]), np.nan
@@ -192,18 +213,11 @@ class Estimates(Table):
         columns["note"] = [note for result in results for note in result.notes]
         for row in np.flatnonzero((columns["se"] == 0) & (columns["missing"] > 0)).tolist():
             columns["note"][row] = columns["note"][row] or "It describes only the units that have a value."
-        if kind == "total" and not request.state.steps and request.state.origin.status.lost.any():
-            short = "It leaves out the nonrespondents' share: adjust for nonresponse, or calibrate."
-            columns["note"] = [note or short for note in columns["note"]]
         super().__init__(columns)
 
-    def _column(self, name: str) -> Any:
-        return float(self[name][0]) if len(self) == 1 and not self._request.by else self[name]
-
-    estimate = property(lambda self: self._column("estimate"))
-    se = property(lambda self: self._column("se"))
-    lower = property(lambda self: self._column("lower"))
-    upper = property(lambda self: self._column("upper"))
+    def __getattr__(self, name: str) -> Any:
+        column = super().__getattr__(name)
+        return column[0].item() if len(self) == 1 and not self._request.by else column
 
     def difference(self, first: Any, second: Any) -> Estimates:
         """One domain's estimate less another's, allowing for their covariance.

@@ -11,7 +11,7 @@ lazy import polars as pl
 
 from steelyard.errors import SteelyardError, listing, unknown
 from steelyard.numerics.arrays import Floats, Ints, Mask, per
-from steelyard.survey.labels import Labels, combine, label_numbers, occurring, spelling
+from steelyard.survey.labels import Labels, combine, float_levels, label_numbers, occurring, spelling
 
 
 def names(columns: Any) -> list[Any]:
@@ -44,14 +44,15 @@ class Frame:
         self._labels: dict[str, Labels] = {}
 
     @staticmethod
-    def of(df: Any, what: str = "The sample") -> Frame:
+    def of(df: Any, what: str = "The sample", *, copy: bool = False) -> Frame:
+        """With `copy`, later edits change nothing here, even edits of an array whose memory the frame shares."""
         library = type(df).__module__.partition(".")[0]
         if isinstance(df, Frame):
             frame = df
         elif library == "polars" and hasattr(df, "get_column"):
-            frame = _Polars(df)
+            frame = _Polars(df, copy)
         elif hasattr(df, "iloc") and hasattr(df, "columns"):
-            frame = _Pandas(df)
+            frame = _Pandas(df, copy)
         else:
             raise SteelyardError(f"{what} must be a pandas or polars DataFrame, not {type(df).__name__}.")
         if not len(frame):
@@ -120,11 +121,15 @@ class Frame:
             self._labels[name] = self._read_labels(name)
         return self._labels[name]
 
+    def blank(self, name: str) -> Mask:
+        labels = self.labels(name)
+        return labels.codes == (len(labels.levels) - 1 if labels.levels[-1] is None else -1)
+
     def complete(self, name: str, needed: Mask | None = None) -> Labels:
         """A column's labels, none of them missing in the rows needed."""
         labels = self.labels(name)
         if labels.levels[-1] is None:
-            bad = labels.codes == len(labels.levels) - 1
+            bad = self.blank(name)
             if (bad := bad if needed is None else bad & needed).any():
                 raise SteelyardError(
                     f"The column {name!r} is missing in {rows_of(bad)}. Fill it in, or give those rows a level."
@@ -137,9 +142,9 @@ class Frame:
 
 
 class _Polars(Frame):
-    def __init__(self, df: Any) -> None:
+    def __init__(self, df: Any, copy: bool) -> None:
         super().__init__(df.columns, df.height)
-        self.df = df.clone()
+        self.df: Any = pl.DataFrame([_own_memory(column) for column in df.get_columns()]) if copy else df
 
     def is_numeric(self, name: str) -> bool:
         dtype = self.df.get_column(self._known(name)).dtype
@@ -181,33 +186,40 @@ class _Polars(Frame):
         return self.df.with_columns(pl.Series(name, values) for name, values in columns.items())
 
 
+def _own_memory(column: pl.Series) -> pl.Series:
+    """Polars has no deep copy, but joining two chunks makes one. Only these types can lie over a NumPy array."""
+    if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
+        return column
+    return column.clone().append(column.slice(0, 1)).rechunk().slice(0, len(column))
+
+
 def _plain_types() -> tuple:
     return pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
 
 
 class _Pandas(Frame):
-    def __init__(self, df: Any) -> None:
+    def __init__(self, df: Any, copy: bool) -> None:
         super().__init__(df.columns, len(df))
-        self.df = df.copy(deep=False)
+        self.df = df.copy(deep=copy)
 
     def is_numeric(self, name: str) -> bool:
         return self.df[self._known(name)].dtype.kind in "biuf"
 
     def _read_numbers(self, name: str) -> Floats:
-        return self.df[name].to_numpy(dtype=float, na_value=np.nan, copy=True)
+        return self.df[name].to_numpy(dtype=float, na_value=np.nan)
 
     def _read_labels(self, name: str) -> Labels:
         column = self.df[name]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
             return label_numbers(column.to_numpy())
         if hasattr(column.dtype, "categories"):
-            codes, levels = column.array.codes, column.dtype.categories.tolist()
+            codes, distinct = column.array.codes, column.dtype.categories
         else:
             try:
                 codes, distinct = column.factorize(sort=True)
             except TypeError:
                 raise SteelyardError(f"The column {name!r} mixes values that cannot be levels.") from None
-            levels = distinct.tolist()
+        levels = float_levels(distinct.to_numpy()) if distinct.dtype.kind == "f" else distinct.tolist()
         if codes.min() < 0:
             codes, levels = np.where(codes < 0, len(levels), codes.astype(np.intp)), [*levels, None]
         return occurring(codes, levels)

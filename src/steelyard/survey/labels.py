@@ -74,7 +74,11 @@ def label_numbers(values: np.ndarray) -> Labels:
         present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
         return Labels(codes, [least + offset for offset in present.tolist()])
     distinct, codes = np.unique(values, return_inverse=True)
-    if distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8:  # so that a short 0.1 is the level 0.1
-        distinct = distinct.astype(str).astype(float)
-    whole = [None if math.isnan(v) else int(v) if float(v).is_integer() else v for v in distinct.tolist()]
-    return Labels(codes, whole)
+    return Labels(codes, float_levels(distinct) if distinct.dtype.kind == "f" else distinct.tolist())
+
+
+def float_levels(values: np.ndarray) -> list[Any]:
+    """Floats as they would be typed: 2.0 is the level 2, a single-precision 0.1 is 0.1, and NaN is missing."""
+    if values.dtype.itemsize < 8:
+        values = values.astype(str).astype(float)
+    return [None if math.isnan(v) else int(v) if v.is_integer() else v for v in values.tolist()]

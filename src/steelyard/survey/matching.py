@@ -1,8 +1,8 @@
 """From targets by name to the rows of the constraint matrix."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,16 @@ from steelyard.survey.labels import match
 from steelyard.survey.targets import Targets
 
 MOST_ROWS = 5_000
+# A column further from 0 than this many times its range, such as a date, is almost a multiple of the count.
+_FAR_FROM_ZERO = 100
 
 
 @dataclass(frozen=True)
 class Row:
-    """One constraint. Its kind is size, count, total, range, estimate, quantile or shape."""
+    """One constraint. Its kind is size, count, total, range, estimate, quantile or shape.
+
+    The matrix holds the column less its `centre`, which the count in the row `anchor` makes up for.
+    """
 
     kind: str
     variable: str | None
@@ -28,6 +33,8 @@ class Row:
     low: float
     high: float
     variance: float = 0.0
+    centre: float = 0.0
+    anchor: int = 0
 
     @property
     def title(self) -> str:
@@ -39,6 +46,25 @@ class Row:
 
     def __str__(self) -> str:
         return f"{self.title} ({show(self.low)}{f' to {show(self.high)}' if self.low < self.high else ''})"
+
+
+def uncentred(rows: Sequence[Row], totals: Floats) -> Floats:
+    """The totals of the columns themselves, from those of the matrix."""
+    return totals + [row.centre * totals[row.anchor] if row.centre else 0 for row in rows]
+
+
+def centred_targets(rows: Sequence[Row]) -> Floats:
+    """The lower and the upper targets of the matrix's rows."""
+    shifts = [row.centre * rows[row.anchor].low if row.centre else 0 for row in rows]
+    return np.array([(row.low - shift, row.high - shift) for row, shift in zip(rows, shifts)]).T
+
+
+def _centre(values: Floats) -> float:
+    """What to take from a column so that rounding cannot blur it with the count. For most columns it is 0."""
+    for part in (values[:16], values):  # the first few values usually settle it
+        if not len(part) or np.abs(part).min() <= _FAR_FROM_ZERO * np.ptp(part):
+            return 0.0
+    return float(values.min() + values.max()) / 2 if np.ptp(values) else 0.0
 
 
 def check_size(count: int, subject: str) -> None:
@@ -61,6 +87,13 @@ def constraints(
     def add(kind: str, variable: str | None, level: str | None, target: float, variance: float = 0.0) -> None:
         rows.append(Row(kind, variable, level, target, target, variance))
 
+    def add_column(name: str, row: Row) -> None:
+        values = frame.numbers(name, counted)
+        middle = _centre(values if counted.all() else values[counted]) if targets.size else 0.0
+        dense.append(np.nan_to_num(frame.values(name) - middle, posinf=0, neginf=0) if middle else values)
+        rows.append(replace(row, centre=middle))
+
+    count_rows: dict[Any, tuple[int, Ints]] = {}
     if targets.size is not None:
         add("size", None, None, targets.size)
         if targets.counts or targets.totals_by:
@@ -70,20 +103,27 @@ def constraints(
     for columns, counts in targets.counts.items():
         codes = _codes(frame, columns, counts, counted, counts=True)
         margins.append(Margin(codes, len(counts)))
+        count_rows[columns] = len(rows), codes
         for level, count in counts.items():
             add("count", _joined(columns), _joined(level), count)
     for (name, group), totals in targets.totals_by.items():
         codes = _codes(frame, group, totals, counted, counts=False)
-        margins.append(Margin(codes, len(totals), frame.numbers(name, counted)))
-        for level, total in totals.items():
-            add("total", name, f"{group} = {level}", total)
+        values = frame.numbers(name, counted)
+        middle = _centre(values[counted]) if group in count_rows else 0.0
+        anchors = np.full(len(totals), -1)  # the row that counts each level, if the level has respondents
+        if middle:
+            first, counted_as = count_rows[group]
+            anchors[codes[counted]] = first + counted_as[counted].astype(int)
+        margins.append(Margin(codes, len(totals), values - middle))
+        for (level, total), anchor in zip(totals.items(), anchors.tolist()):
+            rows.append(
+                Row("total", name, f"{group} = {level}", total, total, 0.0, middle * (anchor >= 0), anchor)
+            )
     for name, total in targets.totals.items():
-        dense.append(frame.numbers(name, counted))
         error = targets.standard_errors.get(name, 0.0)
-        add("estimate" if error else "total", name, None, total, error**2)
+        add_column(name, Row("estimate" if error else "total", name, None, total, total, error**2))
     for name, (low, high) in targets.ranges.items():
-        dense.append(frame.numbers(name, counted))
-        rows.append(Row("range", name, None, low, high))
+        add_column(name, Row("range", name, None, low, high))
     for name, known in targets.quantiles.items():
         assert targets.size is not None
         for share, value in known.items():

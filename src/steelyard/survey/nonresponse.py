@@ -1,13 +1,14 @@
 """The nonresponse step: weighting classes and response propensities."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics.arrays import Floats, Ints, Mask, cross, divide, sums
+from steelyard.numerics.arrays import Floats, Ints, Mask, compact, cross, divide, per, sums
 from steelyard.numerics.constraints import ConstraintMatrix, Margin
 from steelyard.numerics.newton import NoSolution
 from steelyard.numerics.response import Propensity, Transfer, equal_counts, merge_thin
@@ -43,14 +44,6 @@ def adjust(
     options.choice("split", split, ("proportional", "equal"))
     asked = status.respondent | status.nonrespondent
 
-    def step(
-        operations: list[Any], chances: Floats, table: Any = None, notes: Sequence[str] = ()
-    ) -> ResponseStep:
-        current = weights
-        for operation in operations:
-            current = operation.apply(current)
-        return ResponseStep("nonresponse", given, tuple(notes), current, tuple(operations), chances, table)
-
     if predictors:
         if by:
             raise SteelyardError("Give `by` for weighting classes or `propensity` for a model, not both.")
@@ -70,7 +63,7 @@ def adjust(
                     "their weight would vanish or explode. Merge levels, take the log of a skewed predictor, or "
                     "add `classes`."
                 )
-            return step([*_unknown(status, np.zeros(len(frame), np.intp), 1), model], chances)
+            return _step(origin, given, [*_unknown(status, np.zeros(len(frame), np.intp), 1), model], chances)
         titles = ["propensity"]
         parts = [_cut(chances.round(12), asked, options.whole("classes", classes))]
     else:
@@ -81,20 +74,75 @@ def adjust(
     least = 1 if min_respondents is None else options.whole("min_respondents", min_respondents)
     may_merge = min_respondents is not None or classes is not None or len(by) > 1
     codes, labels, notes = _classes(titles, parts, status, least, may_merge)
-    count = len(labels)
-    transfer = Transfer(codes, count, status.nonrespondent, status.respondent, equal=split == "equal")
-    rates = divide(sums(codes, weights * status.respondent, count), sums(codes, weights * asked, count))
+    step = _in_classes(origin, given, codes, labels, notes)
+    return replace(step, chances=chances) if predictors else step
+
+
+def within_strata(origin: Origin) -> ResponseStep:
+    """The adjustment of a sample for which none was named: each stratum's respondents stand for its nonrespondents.
+
+    A stratum's certainty units are a class of their own, unless they or the others have no respondent.
+    """
+    frame, status, columns = origin.frame, origin.status, origin.columns
+    stratum, titles = np.zeros(len(frame), np.intp), ["all"]
+    if columns.strata:
+        strata = frame.crossed(columns.strata, origin.weights != 0)
+        stratum = strata.codes
+        titles = [", ".join(f"{n} {level}" for n, level in zip(columns.strata, key)) for key in strata.levels]
+    lacking = (sums(stratum, status.respondent, 0) == 0) & (sums(stratum, status.lost, 0) > 0)
+    if lacking.any():
+        raise SteelyardError(
+            f"A stratum has no respondents: {listing((titles[i] for i in np.flatnonzero(lacking)), 5)}. Say who "
+            "stands for it: adjust for nonresponse in classes, with `min_respondents` to merge it with its "
+            "neighbour, or leave it to the calibration with `one_step`."
+        )
+    certain = origin.certain[0]
+    apart = np.logical_and(*(sums(stratum, status.respondent & part, 0) > 0 for part in (certain, ~certain)))
+    present, codes = compact(2 * stratum + (certain & apart[stratum]), 2 * len(titles))
+    labels = [titles[key // 2] + ", certainty units" * (key % 2) for key in present.tolist()]
+    where = "within each stratum" if columns.strata else "over the whole sample"
+    note = (
+        f"No nonresponse adjustment was named, so the nonrespondents' weight went to the respondents {where}."
+    )
+    if len(present) > len(np.unique(per(codes, stratum))):
+        note += " Certainty units were adjusted among themselves."
+    if (status.lost & certain & (sums(stratum, status.respondent & certain, 0) == 0)[stratum]).any():
+        note += " Where no certainty unit responded, the rest of the stratum stands for them."
+    given = {"by": list(columns.strata), "split": "proportional", "propensity": [], "categorical": []}
+    return _in_classes(origin, given | {"classes": None, "min_respondents": None}, codes, labels, [note])
+
+
+def _in_classes(
+    origin: Origin, given: dict[str, Any], codes: Ints, labels: list[str], notes: list[str]
+) -> ResponseStep:
+    """A class's response rate is AAPOR's RR1, weighted: units of unknown eligibility count as nonrespondents."""
+    status, count = origin.status, len(labels)
+    equal, sampled = given["split"] == "equal", status.respondent | status.lost
+    transfer = Transfer(codes, count, status.nonrespondent, status.respondent, equal=equal)
+    rates = divide(*(sums(codes, origin.weights * part, count) for part in (status.respondent, sampled)))
     table = Table(
         {
             "class": labels,
-            "sampled": sums(codes, asked | status.unknown, count).astype(int),
+            "sampled": sums(codes, sampled, count).astype(int),
             "respondents": sums(codes, status.respondent, count).astype(int),
             "response_rate": rates,
         }
     )
-    return step(
-        [*_unknown(status, codes, count), transfer], chances if predictors else rates[codes], table, notes
-    )
+    return _step(origin, given, [*_unknown(status, codes, count), transfer], rates[codes], table, notes)
+
+
+def _step(
+    origin: Origin,
+    given: dict[str, Any],
+    operations: list[Any],
+    chances: Floats,
+    table: Table | None = None,
+    notes: Sequence[str] = (),
+) -> ResponseStep:
+    weights = origin.weights
+    for operation in operations:
+        weights = operation.apply(weights)
+    return ResponseStep("nonresponse", given, tuple(notes), weights, tuple(operations), chances, table)
 
 
 def _unknown(status: Status, codes: Ints, count: int) -> list[Transfer]:

@@ -9,6 +9,8 @@ import numpy as np
 
 from steelyard.errors import SteelyardError, unknown
 
+MISSING = ("refuse", "skip")
+
 
 def choice(name: str, value: Any, known: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in known:

@@ -1,8 +1,7 @@
-"""Replicate weights: how to make them, and how they go out and come in."""
+"""Making replicates of a sample, and the variances that they give."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,14 @@ from steelyard.numerics.estimands import Estimand
 from steelyard.numerics.replay import HALVINGS, Replay
 from steelyard.numerics.resampling import Bootstrap, HalfSamples, Jackknife, Scheme, Supplied, hadamard_order
 from steelyard.survey import options
-from steelyard.survey.frame import Frame, names, rows_of
+from steelyard.survey.frame import rows_of
+from steelyard.survey.replicate_weights import CENTRES, ReplicateWeights
 from steelyard.survey.state import State
 
 METHODS = ("jackknife", "bootstrap", "brr", "fay")
 MOST_REPLICATES = 50_000
 MOST_CELLS = 1_000_000_000  # rows times replicates, for weights that are held together
-_EQUAL_SPLIT = (
-    "After an equal split, the jackknife understates the variance where strata have few clusters. "
-    "Use another variance method there."
-)
+BOOTSTRAP_COUNT = 500
 
 
 class NoReplicates(SteelyardError):
@@ -52,7 +49,7 @@ class Replication:
 
     def __post_init__(self) -> None:
         options.choice("replication method", self.method, METHODS)
-        options.choice("centre", self.centre, ("replicates", "estimate"))
+        options.choice("centre", self.centre, CENTRES)
         object.__setattr__(self, "rng", options.seed(self.rng))
         if self.workers is not None:
             options.whole("workers", self.workers)
@@ -69,11 +66,15 @@ class Replication:
                     f"Fay's factor belongs to half-samples, and the {self.method} cannot honour it."
                 )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """An executor cannot be stored, and no result depends on it."""
+        return vars(self) | {"executor": None}
+
     def scheme(self, state: State) -> Scheme:
         design, first = state.origin.design, state.origin.design.stages[0]
         scheme: Scheme
         if self.method == "bootstrap":
-            scheme = Bootstrap(design, state.unseen, self.count or 500, self.rng)
+            scheme = Bootstrap(design, state.unseen, self.count or BOOTSTRAP_COUNT, self.rng)
         elif self.method == "jackknife":
             scheme = Jackknife(design, state.unseen)
         else:
@@ -98,80 +99,6 @@ class Replication:
 
 
 @dataclass(frozen=True)
-class ReplicateWeights:
-    """Full weights for each replicate, by column name.
-
-    The variance is the sum of `scales` times the squared deviations of the replicate estimates. `halved` counts
-    the replicates that had to be moved towards the sample; their scales are larger to match.
-    """
-
-    columns: dict[str, Floats] = field(repr=False)
-    scales: Floats = field(repr=False)
-    df: int
-    method: str
-    centre: str = "replicates"
-    halved: int = 0
-
-    @classmethod
-    def from_frame(
-        cls,
-        df: Any,
-        columns: str | Sequence[str] = "rep_",
-        *,
-        method: str | None = None,
-        scales: float | Sequence[float] | None = None,
-        fay: float | None = None,
-        degrees: int | None = None,
-        centre: str = "replicates",
-    ) -> ReplicateWeights:
-        """Replicate weights that came with a file: a list of columns, or the prefix before their numbers.
-
-        Give the `scales` that the producer states, or a `method` whose usual scale applies to R replicates:
-        1/R for "bootstrap" and "brr", 1/(R (1 - fay)^2) for "fay", and (R - 1)/R for an unstratified "jackknife".
-        `degrees` of freedom are R - 1 by default.
-        """
-        frame = Frame.of(df)
-        chosen = names(columns)
-        if isinstance(columns, str):
-            pattern = re.compile(re.escape(columns) + r"(\d+)")
-            numbered = {
-                name: int(found[1]) for name in frame.columns if (found := pattern.fullmatch(str(name)))
-            }
-            chosen = sorted(numbered, key=lambda name: numbered[name])
-        count = len(chosen)
-        if count < 2:
-            raise SteelyardError(
-                f"Replicate weights take at least two columns, and {columns!r} gives {count}."
-            )
-        if method is not None:
-            options.choice("replication method", method, METHODS)
-        if (fay is not None) != (scales is None and method == "fay"):
-            raise SteelyardError('Give `fay` with method="fay", and only then and without `scales`.')
-        if scales is None:
-            if method is None:
-                raise SteelyardError("Give the `method` that made the replicate weights, or their `scales`.")
-            shrink = 1 if fay is None else (1 - options.between("fay", fay, 0, 1)) ** 2
-            scales = (count - 1 if method == "jackknife" else 1) / count / shrink
-        given = np.asarray(scales)
-        given = given.astype(float) if given.dtype.kind in "iuf" else np.full((), np.nan)
-        if (
-            given.shape not in ((), (count,))
-            or not (np.isfinite(given) & (given >= 0)).all()
-            or not given.any()
-        ):
-            raise SteelyardError(
-                f"`scales` must be one positive number, or one for each of the {count} replicates."
-            )
-        return cls(
-            {name: frame.numbers(name) for name in chosen},
-            np.broadcast_to(given, count),
-            count - 1 if degrees is None else options.whole("degrees", degrees),
-            method or "replicates",
-            options.choice("centre", centre, ("replicates", "estimate")),
-        )
-
-
-@dataclass(frozen=True)
 class Replicator:
     """A sample's replicates: those of a `Replication`, or without one those that came with the data."""
 
@@ -186,6 +113,23 @@ class Replicator:
     def method(self) -> str:
         return str(self._source.method)
 
+    @property
+    def _bootstrap_count(self) -> int | None:
+        """The number of replicates, if they are a bootstrap that is made here."""
+        return (self.plan.count or BOOTSTRAP_COUNT) if self.plan and self.method == "bootstrap" else None
+
+    @property
+    def most_df(self) -> float:
+        """R random replicates tell the variance only as well as R - 1 degrees of freedom do."""
+        return (self._bootstrap_count or np.inf) - 1
+
+    def _scales(self, replay: Replay, stretch: Floats) -> Floats:
+        """Random replicates that are centred on their own mean have 1 / (R - 1) in place of 1 / R."""
+        count = self._bootstrap_count
+        return replay.scheme.scales * (
+            count / (count - 1) if count and self._centre(stretch) == "replicates" else 1
+        )
+
     def _replay(self, estimands: Sequence[Estimand] = ()) -> Replay:
         origin = self.state.origin
         if self.plan is None:
@@ -196,7 +140,7 @@ class Replicator:
         else:
             scheme = self.plan.scheme(self.state)
         return Replay(
-            origin.weights,
+            scheme.base if isinstance(scheme, Supplied) else origin.weights,
             self.state.operations,
             origin.status.respondent,
             self.state.weights,
@@ -228,19 +172,13 @@ class Replicator:
             deviations = (np.array(values) - replay.centre) * stretch[:, None]
             if self._centre(stretch) == "replicates":
                 deviations -= deviations[scales > 0].mean(axis=0)
-            variance = scales @ deviations**2
+            variance = self._scales(replay, stretch) @ deviations**2
             variance[variance < scales.sum() * (1e-11 * replay.centre) ** 2] = 0
             if halved := int((stretch > 1).sum()):
                 note = (
                     f"{halved:,} of {len(scales):,} replicates could not be weighted as drawn. They were moved towards "
                     "the sample, and their deviations scaled back up."
                 )
-            if (
-                self.method == "jackknife"
-                and self.plan
-                and any(getattr(op, "equal", 0) for op in replay.operations)
-            ):
-                note = f"{note or ''} {_EQUAL_SPLIT}".strip()
         return np.split(variance, np.cumsum([estimand.scope.count for estimand in estimands])[:-1]), note
 
     def weights(self) -> ReplicateWeights:
@@ -255,7 +193,12 @@ class Replicator:
             raise SteelyardError("This design has no sampling variance, so it has no replicates.")
         columns, stretch = self._run(replay.weights, len(replay.blocks))
         titled = {f"rep_{number}": column for number, column in enumerate(columns, 1)}
-        df = self._source.df if self.plan is None else max(self.state.origin.design.df, 1)
+        df = (
+            self._source.df
+            if self.plan is None
+            else int(np.clip(self.state.origin.design.df, 1, self.most_df))
+        )
+        scales, halved = self._scales(replay, stretch) * stretch**2, int((stretch > 1).sum())
         return ReplicateWeights(
-            titled, scales * stretch**2, df, self.method, self._centre(stretch), int((stretch > 1).sum())
+            titled, scales, df, self.method, self._centre(stretch), halved, kind="weights"
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -15,7 +16,8 @@ from steelyard.survey import calibration, diagnostics, nonresponse, options
 from steelyard.survey.design import DesignColumns
 from steelyard.survey.estimation import Estimates, Request
 from steelyard.survey.frame import Frame, names, rows_of
-from steelyard.survey.replication import ReplicateWeights, Replication
+from steelyard.survey.replicate_weights import ReplicateWeights
+from steelyard.survey.replication import Replication
 from steelyard.survey.state import Origin, State, Step
 from steelyard.survey.status import Status
 from steelyard.survey.table import Table
@@ -35,6 +37,7 @@ class Sample:
 
     df: a pandas or polars frame.
     weight: the design weights. Without them, the inverse of the sampling fractions in `fpc`, or else 1.
+    missing_weight: "skip" gives no weight to the rows whose weight is blank, such as those outside a subsample.
     strata: one column or several.
     cluster: one column a stage. Labels may restart in each stratum.
     fpc: one column a stage, with the population count of units in the stratum or in the cluster above.
@@ -50,6 +53,7 @@ class Sample:
         df: Any,
         *,
         weight: str | None = None,
+        missing_weight: str = "refuse",
         strata: Names | None = None,
         cluster: Names | None = None,
         fpc: Names | None = None,
@@ -59,32 +63,58 @@ class Sample:
         status: Mapping[Any, str] | None = None,
         replicates: ReplicateWeights | None = None,
     ) -> None:
-        frame = Frame.of(df)
+        frame = Frame.of(df, copy=True)
+        options.choice("missing_weight", missing_weight, options.MISSING)
         if lone_cluster is not None:
             options.choice("lone_cluster", lone_cluster, LONE_RULES)
         columns = DesignColumns(weight, names(strata), names(cluster), names(fpc), certainty, lone_cluster)
-        design = columns.build(frame)
-        weights = columns.weights(frame, design, signed=replicates is not None)
+        stated = columns.stated_weights(frame, signed=replicates is not None, skip=missing_weight == "skip")
+        sampled = np.ones(len(frame), bool) if stated is None else stated != 0
+        design = columns.build(frame, sampled)
+        weights = columns.implied_weights(frame, design) if stated is None else stated
         if replicates is not None:
             _check_replicates(replicates, len(frame))
-            if columns.columns != [weight]:
+            if weight is None or columns.columns != [weight]:
                 raise SteelyardError(
                     "Replicate weights go with `weight`, and take the place of strata, clusters and fpc."
                 )
-        outcomes = Status.read(frame, respondent, status, weights != 0)
-        self._state = State(Origin(frame, columns, design, weights, outcomes, replicates))
+            replicates = replicates.of_weight(weight, weights)
+            sampled = sampled | replicates.weighted_rows
+        outcomes = Status.read(frame, respondent, status, sampled)
+        self._named = State(Origin(frame, columns, design, weights, outcomes, replicates))
 
     def _with(self, state: State) -> Sample:
         sample = object.__new__(Sample)
-        sample._state = state
+        sample._named = state
+        return sample
+
+    @cached_property
+    def _state(self) -> State:
+        """The steps that were named, or if there are none, the adjustment that any nonrespondents call for."""
+        named = self._named
+        if named.steps or not named.origin.status.lost.any():
+            return named
+        return replace(named, response=nonresponse.within_strata(named.origin))
+
+    def _unadjusted(self) -> Sample:
+        """The sample with its nonrespondents left out, for a calibration in one step."""
+        if self._named.response is not None:
+            raise SteelyardError(
+                "`one_step` leaves nonresponse to the calibration, but it was already adjusted for. Keep one."
+            )
+        sample = self._with(self._named)
+        sample._state = self._named
         return sample
 
     def __repr__(self) -> str:
-        origin = self._state.origin
+        origin = self._named.origin
         head = (
             f"Sample of {len(origin.frame):,} rows with {int(origin.status.respondent.sum()):,} respondents"
         )
-        return "\n".join([head, repr(self.weight_summary()), *self.notes])
+        try:
+            return "\n".join([head, repr(self.weight_summary()), *self.notes])
+        except SteelyardError as error:
+            return f"{head}\n{error}"
 
     @property
     def weights(self) -> Floats:
@@ -124,10 +154,10 @@ class Sample:
         propensity: predictors of a logistic response model. Without `classes`, the weights are divided by its fit.
         categorical: the predictors that hold codes. Text columns always do.
         """
-        if self.steps:
+        if self._named.steps:
             raise SteelyardError("Nonresponse is adjusted for once, and before any other step.")
         step = nonresponse.adjust(
-            self._state.origin,
+            self._named.origin,
             by=by,
             classes=classes,
             split=split,
@@ -135,7 +165,7 @@ class Sample:
             propensity=propensity,
             categorical=categorical,
         )
-        return self._with(replace(self._state, response=step))
+        return self._with(replace(self._named, response=step))
 
     def calibrate(
         self,
@@ -149,6 +179,8 @@ class Sample:
         penalty: str | None = None,
         shape: Names | bool | None = None,
         household: Names | None = None,
+        one_step: bool = False,
+        keep_scale: bool = False,
     ) -> Sample:
         """Move the respondents' weights so that they reproduce the targets.
 
@@ -163,6 +195,10 @@ class Sample:
         shape: columns on whose whole distribution to balance. It comes from the targets, or else from the sample
             with its nonrespondents. The default is the shapes in the targets; False leaves them out.
         household: the column of a group whose members share one weight.
+        one_step: let the calibration alone make up for the nonrespondents. By default a sample with no nonresponse
+            step is first adjusted within its strata.
+        keep_scale: take the incoming weights' scale as it is. By default they are first scaled to the population size,
+            which matters to soft targets under the other methods, and to households under the Dirichlet.
         """
         given: dict[str, Any] = {
             "method": method,
@@ -171,8 +207,9 @@ class Sample:
             "cap": cap,
             "variant": variant,
         }
-        given |= {"penalty": penalty, "shape": shape, "household": household}
-        return self._with(self._state.after(calibration.calibrate(self._state, targets, given)))
+        given |= {"penalty": penalty, "shape": shape, "household": household, "keep_scale": keep_scale}
+        state = (self._unadjusted() if one_step else self)._state
+        return self._with(state.after(calibration.calibrate(state, targets, given)))
 
     def trim(self, *, lower: float | None = None, upper: float | None = None) -> Sample:
         """Bring the weights within bounds, keeping the calibrated totals, or else the sum of the weights."""
@@ -181,21 +218,34 @@ class Sample:
     # Estimates
 
     def total(
-        self, y: Names, *, by: Names | None = None, variance: Variance = "robust", confidence: float = 0.95
+        self,
+        y: Names,
+        *,
+        by: Names | None = None,
+        variance: Variance = "robust",
+        confidence: float = 0.95,
+        missing: str = "refuse",
     ) -> Estimates:
-        """The total of one column or several. Rows where it is missing count as outside the domain.
+        """The total of one column or several.
 
         by: the columns whose values are the domains.
         variance: "robust", "linearization", "posterior", "jackknife", "bootstrap", "brr", "fay" or a `Replication`.
+        missing: a respondent's blank would count as 0, so it is refused. "skip" totals the units that have a value.
         """
-        request = Request.of(self._state, by, variance, confidence)
+        request = Request.of(self._state, by, variance, confidence, missing)
         return request.estimate("total", y, request.totals)
 
     def mean(
-        self, y: Names, *, by: Names | None = None, variance: Variance = "robust", confidence: float = 0.95
+        self,
+        y: Names,
+        *,
+        by: Names | None = None,
+        variance: Variance = "robust",
+        confidence: float = 0.95,
+        missing: str = "skip",
     ) -> Estimates:
         """The mean among the respondents with a value. The options are those of `total`."""
-        request = Request.of(self._state, by, variance, confidence)
+        request = Request.of(self._state, by, variance, confidence, missing)
         return request.estimate("mean", y, request.means)
 
     def proportion(
@@ -206,9 +256,10 @@ class Sample:
         by: Names | None = None,
         variance: Variance = "robust",
         confidence: float = 0.95,
+        missing: str = "skip",
     ) -> Estimates:
         """The share at each level of a column, or at `level`. For a true/false or 1/0 column, the share of true."""
-        request = Request.of(self._state, by, variance, confidence)
+        request = Request.of(self._state, by, variance, confidence, missing)
         return request.estimate("proportion", y, lambda name: request.proportions(name, level))
 
     def ratio(
@@ -219,9 +270,10 @@ class Sample:
         by: Names | None = None,
         variance: Variance = "robust",
         confidence: float = 0.95,
+        missing: str = "skip",
     ) -> Estimates:
         """The total of `y` over that of `x`, among the respondents with both."""
-        request = Request.of(self._state, by, variance, confidence)
+        request = Request.of(self._state, by, variance, confidence, missing)
         return request.estimate("ratio", y, lambda name: request.ratios(name, x))
 
     def quantile(
@@ -232,16 +284,23 @@ class Sample:
         by: Names | None = None,
         variance: Variance = "robust",
         confidence: float = 0.95,
+        missing: str = "skip",
     ) -> Estimates:
         """The first value whose cumulative weight reaches the share `q`, for one share or several."""
-        request = Request.of(self._state, by, variance, confidence)
+        request = Request.of(self._state, by, variance, confidence, missing)
         return request.estimate("quantile", y, lambda name: request.quantiles(name, q))
 
     def gini(
-        self, y: Names, *, by: Names | None = None, variance: Variance = "robust", confidence: float = 0.95
+        self,
+        y: Names,
+        *,
+        by: Names | None = None,
+        variance: Variance = "robust",
+        confidence: float = 0.95,
+        missing: str = "skip",
     ) -> Estimates:
         """The Gini index, from 0 to 1."""
-        request = Request.of(self._state, by, variance, confidence)
+        request = Request.of(self._state, by, variance, confidence, missing)
         return request.estimate("gini", y, request.ginis)
 
     def posterior(self, function: Callable[[Floats], Any], *, draws: int = DRAWS, rng: Any = 0) -> Floats:
@@ -285,7 +344,7 @@ class Sample:
 
     def response_rates(self) -> Table:
         """AAPOR's response rates RR1, RR3 and RR5 and the R-indicator, unweighted and weighted."""
-        return diagnostics.response_rates(self._state)
+        return diagnostics.response_rates(self._named)
 
     def classes(self) -> Table:
         """The weighting classes after any merges."""
@@ -307,10 +366,18 @@ class Sample:
         *,
         estimates: Estimates | Sequence[Estimates] = (),
         title: str = "Weighting report",
+        labels: Mapping[str, str] | None = None,
     ) -> str:
-        """One self-contained HTML page on the weighting and any estimates. It is also written to `path` if given."""
+        """One self-contained HTML page on the weighting and any estimates. It is also written to `path` if given.
+
+        labels: {column: the words that stand for it on the page}.
+        """
         return report(
-            self._state, path, [estimates] if isinstance(estimates, Estimates) else list(estimates), title
+            self._state,
+            path,
+            [estimates] if isinstance(estimates, Estimates) else list(estimates),
+            title,
+            labels,
         )
 
     def plot(self, kind: str = "weights", *, x: str | None = None) -> Any:

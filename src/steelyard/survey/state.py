@@ -18,7 +18,7 @@ from steelyard.survey.design import DesignColumns
 from steelyard.survey.frame import Frame
 from steelyard.survey.status import Status
 lazy from steelyard.survey.matching import Row
-lazy from steelyard.survey.replication import ReplicateWeights
+lazy from steelyard.survey.replicate_weights import ReplicateWeights
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Origin:
         """The certainty units, and those of them whose strata all responded."""
         if not self.design.stages[0].fraction.any():
             return (np.zeros(len(self.weights), bool),) * 2
-        certain = self.design.fraction == 1
+        certain = (self.design.fraction == 1) & (self.weights != 0)
         return certain, certain & (self.stratum_rates == 1) if certain.any() else certain
 
     @cached_property
@@ -124,6 +124,19 @@ class State:
         if self.response is None and self.origin.status.lost.any():
             first = (self.origin.drop,)
         return [*first, *(step.operation for step in self.calibrations)]
+
+    @cached_property
+    def units_per_weight(self) -> float:
+        """The units of the population for which a weight of 1 stands, or 0 if no population counts say.
+
+        It is 1 unless the weights sum to far less than the counts imply, as when they were scaled to average 1.
+        """
+        origin = self.origin
+        if not origin.columns.fpc:
+            return 0.0
+        first = origin.design.stages[0]
+        implied = first.by_row(1 / first.fraction.take(first.group)) @ (origin.weights != 0)
+        return ratio if (ratio := float(implied / self.current.sum())) > 2 else 1.0
 
     @cached_property
     def unseen(self) -> Floats | None:

@@ -18,7 +18,7 @@ _TRUTH = {1: True, 0: False, "yes": True, "no": False}
 
 @dataclass(frozen=True)
 class Status:
-    """One mask an outcome. A row whose weight is 0 is in none."""
+    """One mask an outcome. A row with no weight, in the sample or in any replicate, is in none."""
 
     respondent: Mask
     nonrespondent: Mask
@@ -67,12 +67,9 @@ class Status:
         return sizes | {name: responded / (eligible + share * unknown) for name, share in shares.items()}
 
 
-def flags(frame: Frame, column: str) -> Mask:
+def flags(frame: Frame, column: str, needed: Mask) -> Mask:
     """A column of true and false, 1 and 0, or yes and no."""
-    return (
-        _decode(frame, column, _TRUTH, np.ones(len(frame), bool), "It must hold true and false, or 1 and 0.")
-        == 1
-    )
+    return _decode(frame, column, _TRUTH, needed, "It must hold true and false, or 1 and 0.") == 1
 
 
 def _decode(frame: Frame, column: str, meanings: Mapping[Any, int], needed: Mask, advice: str) -> np.ndarray:

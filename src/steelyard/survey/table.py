@@ -47,6 +47,19 @@ class Table:
             raise unknown("column", name, self.columns)
         return self.columns[name]
 
+    def __getattr__(self, name: str) -> Any:
+        """A column of figures."""
+        column = vars(self).get("columns", {}).get(name)
+        if not isinstance(column, np.ndarray):
+            raise AttributeError(
+                f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self
+            )
+        return column
+
+    def __dir__(self) -> list[str]:
+        figures = [name for name, column in self.columns.items() if isinstance(column, np.ndarray)]
+        return [*super().__dir__(), *figures]
+
     def rows(self) -> Iterator[dict[str, Any]]:
         """The rows as dicts of plain Python values."""
         plain = [

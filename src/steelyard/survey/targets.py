@@ -1,5 +1,6 @@
 """What is known about the population."""
 
+import dataclasses
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,9 @@ from steelyard.survey.frame import Frame, names, show
 from steelyard.survey.options import is_pair
 
 Columns = str | tuple[str, ...]
+COVERS = ("frame", "eligible", "auto")
 _AGREE = 1e-9  # sums that differ by less than this differ by rounding alone
+_ROUNDED = 0.02  # how far from 100 a sum of rounded percentages may be
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +33,8 @@ class Targets:
     standard_errors: {column: se} for an entry of `totals` that is itself an estimate.
     quantiles: {column: {share: value}}: that share of the population is at or below the value.
     shape: {column: {value: count}}, the distribution of a column, on which the weights are softly balanced.
-    covers: "frame" if the figures include ineligible units, "eligible" if not.
+    covers: "frame" if the figures include ineligible units, "eligible" if not. "auto" is for a list of the population:
+        it includes them if its size is within 1% of the sum of all the design weights.
     rescale: scale margins that disagree to `size`, or to the first of them, instead of refusing them.
     """
 
@@ -42,13 +46,15 @@ class Targets:
     standard_errors: Mapping[str, float] = field(default_factory=dict)
     quantiles: Mapping[str, Mapping[float, float]] = field(default_factory=dict)
     shape: Mapping[str, Mapping[float, float]] = field(default_factory=dict)
-    covers: Literal["frame", "eligible"] | None = None
+    covers: Literal["frame", "eligible", "auto"] | None = None
     rescale: bool = False
+    size_stated: bool = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         size = None if self.size is None else _number(self.size, "The population size", least=0)
         size, counts = _reconciled(size, _tables(self.counts, "counts", least=0), self.rescale)
         clean = {
+            "size_stated": self.size is not None,
             "size": size,
             "counts": counts,
             "totals": _table(self.totals, "totals"),
@@ -69,8 +75,8 @@ class Targets:
             raise SteelyardError("These targets have no size, counts or totals. Give at least one of them.")
         if self.size is None and (self.quantiles or self.shape):
             raise SteelyardError("Quantiles and shapes need the population size. Give `size`.")
-        if self.covers not in (None, "frame", "eligible"):
-            raise unknown("value of `covers`", self.covers, ["frame", "eligible"])
+        if self.covers not in (None, *COVERS):
+            raise unknown("value of `covers`", self.covers, COVERS)
         if loose := set(self.standard_errors) - set(self.totals):
             raise SteelyardError(f"There is a standard error but no total for {listing(map(repr, loose))}.")
         if twice := set(self.ranges) & set(self.totals):
@@ -96,6 +102,16 @@ class Targets:
             if not sum(distribution.values()):
                 raise SteelyardError(f"The counts in the shape of {name!r} are all 0.")
 
+    @property
+    def may_be_percentages(self) -> bool:
+        """Whether nothing but the margins' own sum of 100 says that the population has 100 units."""
+        return not self.size_stated and math.isclose(self.size or 0, 100, rel_tol=_ROUNDED)
+
+    def replace(self, **changes: Any) -> Targets:
+        """These targets with some of their parts changed."""
+        unstated: dict[str, Any] = {} if self.size_stated else {"size": None}
+        return dataclasses.replace(self, **unstated | changes)
+
     @classmethod
     def from_frame(
         cls,
@@ -106,10 +122,11 @@ class Targets:
         totals_by: Sequence[tuple[str, str]] = (),
         quantiles: Mapping[str, Sequence[float]] | None = None,
         shape: str | Sequence[str] = (),
+        covers: Literal["frame", "eligible", "auto"] = "frame",
     ) -> Targets:
         """Targets from a pandas or polars frame with one row for each unit of the population.
 
-        A column in `shape` also gets its total.
+        A column in `shape` also gets its total. `covers` says whether the list holds ineligible units.
         """
         data = Frame.of(frame, "The population frame")
         shaped = names(shape)
@@ -141,7 +158,7 @@ class Targets:
             shape={
                 name: dict(zip(*(part.tolist() for part in summarise(data.numbers(name))))) for name in shaped
             },
-            covers="frame",
+            covers=covers,
         )
 
 

@@ -13,10 +13,11 @@ from steelyard.numerics.intervals import Spread
 from steelyard.numerics.limits import limits
 from steelyard.numerics.posterior import posterior_spread
 from steelyard.survey import options
-from steelyard.survey.replication import METHODS, NoReplicates, Replication, Replicator
+from steelyard.survey.replicate_weights import NAMED_METHODS
+from steelyard.survey.replication import NoReplicates, Replication, Replicator
 from steelyard.survey.state import State
 
-VARIANCES = ("robust", "linearization", "posterior", *METHODS, "replicates")
+VARIANCES = ("robust", "linearization", "posterior", *NAMED_METHODS, "replicates")
 
 
 @dataclass
@@ -45,8 +46,8 @@ def replicator(state: State, variance: Any) -> Replicator | None:
     if not isinstance(variance, Replication):
         options.choice("variance method", variance, VARIANCES)
     if supplied is None:
-        if variance == "replicates":
-            raise SteelyardError('variance="replicates" is for a sample that was given `replicates`.')
+        if variance in ("replicates", "sdr", "jk2"):
+            raise SteelyardError(f'variance="{variance}" is for a sample that was given `replicates`.')
         if variance in ("robust", "linearization", "posterior"):
             return None
         return Replicator(state, variance if isinstance(variance, Replication) else Replication(variance))
@@ -86,6 +87,8 @@ def assess(
         clusters, df = state.origin.design.support(scope)
         if state.origin.replicates is not None:
             df = np.full(scope.count, float(state.origin.replicates.df))
+        elif replicates is not None:
+            df = np.minimum(df, replicates.most_df)
         if reason is not None:
             spread = Spread.symmetric(np.full(scope.count, np.nan), df, confidence)
         elif method == "posterior":
@@ -100,7 +103,7 @@ def assess(
 
         exact = ~np.isnan(value) & _is_census(state, estimand)
         se, lower, upper = limits(estimand, value, centre, spread, weights, method, confidence, exact)
-        deff = _design_effect(target, influence, spread.se**2, weights)
+        deff = _design_effect(target, influence, spread.se**2, state)
         result = Assessment(value, se, lower, upper, spread.df, [note] * scope.count, deff)
         if reason is not None:
             result.withhold(np.ones(scope.count, bool), reason)
@@ -150,13 +153,16 @@ def _withhold_unsupported(
     result.withhold(scope.rows == 0, "No estimate: no respondent has a value.")
 
 
-def _design_effect(estimand: Estimand, influence: Floats, variance: Floats, weights: Floats) -> Floats:
-    """The variance over that of a simple random sample of as many respondents from the domain."""
-    scope = estimand.scope
+def _design_effect(estimand: Estimand, influence: Floats, variance: Floats, state: State) -> Floats:
+    """The variance over that of a simple random sample of as many respondents from the domain.
+
+    That sample has a finite population correction only if the design has one.
+    """
+    scope, weights = estimand.scope, state.weights
     rows, size = scope.rows, scope.dot(weights, scope.ones)
     weighted = weights * influence
     squares = scope.dot(weighted, influence) - divide(scope.sum(weighted) ** 2, size)
-    # Weights that sum to about the sample size say nothing of the sampling fraction.
-    remaining = np.where(size > rows * 1.001, 1 - divide(rows, size), 1)
+    population = size * state.units_per_weight
+    remaining = np.where(population > rows * 1.001, 1 - divide(rows, population), 1)
     simple = remaining * size * divide(squares, rows - 1)
     return variance / np.where(simple > 1e-12 * divide(scope.sum(weighted) ** 2, rows), simple, np.nan)

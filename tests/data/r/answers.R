@@ -26,7 +26,8 @@ weighting_classes <- function(design, step) {
   class <- interaction(data[unlist(step$by)])
   responded <- data[[step$response]] == step$respondent
   move <- function(w) {
-    key <- responded * if (step$share == "equal") w > 0 else w
+    # An equal split counts a respondent as many times as the replicate does.
+    key <- responded * if (step$share == "equal") w / weights(design, "sampling") else w
     ave(w, class, FUN = sum) * key / ave(key, class, FUN = sum)
   }
   svrepdesign(

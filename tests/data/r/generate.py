@@ -1,6 +1,6 @@
 """Makes the samples and the cases in this folder, and has R survey answer them.
 
-    python tests/data/r/generate.py [path of Rscript]
+    PYTHONPATH=tests python tests/data/r/generate.py [path of Rscript]
 
 R needs the packages survey and jsonlite. The tests read only the files that this writes.
 """
@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-
-import steelyard as sy
+from r_cases import EXPORTED, before_export
 
 HERE = Path(__file__).parent
 # For each sample: the clusters in each stratum, the subclusters in a cluster and the rows in a subcluster.
@@ -153,37 +152,17 @@ def cases(known):
 
 def exports(df, known):
     """Our replicate weights after nonresponse and Dirichlet calibration, for R's svrepdesign to read."""
-    sample = sy.Sample(
-        df.with_columns(done=pl.col("status") == "done"),
-        weight="d",
-        strata="h",
-        cluster="psu",
-        respondent="done",
-    )
-    fit = sample.adjust_nonresponse(by="sex").calibrate(
-        sy.Targets(counts=known["margins"], totals=known["totals"])
-    )
-    plans = [
-        sy.Replication("jackknife"),
-        sy.Replication("bootstrap", count=10),
-        sy.Replication("fay", centre="estimate"),
-    ]
-    for plan in plans:
+    fit = before_export(df, known)
+    for plan in EXPORTED.values():
         replicates, name = fit.replicate_weights(plan), f"exported_{plan.method}"
         table = fit.to_frame(replicates=replicates).filter("done")
         table = table.select("sex", "region", "x", "y", "gaps", "final_weight", *replicates.columns)
         table.write_csv(HERE / f"{name}.csv", float_precision=9)
         mse = plan.centre == "estimate"
         design = {"scales": replicates.scales.tolist(), "mse": mse, "degrees": replicates.df}
-        results = [
-            {
-                "estimand": estimand,
-                "se_before_export": getattr(fit, estimand["type"])(*columns, variance=plan).se,
-            }
-            for estimand in WHOLE
-            for columns in [[estimand[key] for key in ("y", "x") if key in estimand]]
-        ]
-        yield {"id": name, "sample": f"{name}.csv", "design": design, "adjustments": [], "results": results}
+        results = [{"estimand": estimand} for estimand in WHOLE]
+        case = {"id": name, "sample": f"{name}.csv", "design": design, "adjustments": [], "results": results}
+        yield case | {"before_export": known}
 
 
 def main(rscript="Rscript"):

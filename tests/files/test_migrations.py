@@ -1,0 +1,77 @@
+"""Files that steelyard 0.1.0 wrote. tests/data/format1/generate.py makes them."""
+
+import shutil
+import tomllib
+from pathlib import Path
+
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import steelyard as sy
+from steelyard.cli import main
+
+STORED = Path(__file__).parents[1] / "data/format1"
+CASES = sorted(path.name.partition(".")[0] for path in STORED.glob("*.steelyard.toml"))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+
+
+def stored(name, column):
+    return pl.read_csv(STORED / name, infer_schema_length=None)[column].to_numpy()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_recipe_gives_the_weights_and_estimates_that_it_gave(case):
+    sy.Recipe.load(f"{case}.toml").save("saved.toml")
+    assert tomllib.loads(Path("saved.toml").read_text())["format"] == 2
+    for path in (f"{case}.toml", "saved.toml"):
+        run = sy.Recipe.load(path).run()
+        assert_allclose(run.weights, stored(f"{case}.csv", "final_weight"), rtol=1e-8)
+        assert_allclose(run.estimates[0]["estimate"], stored(f"{case}.estimates.csv", "estimate"), rtol=1e-8)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_weighted_file_replays_from_its_record(case):
+    assert (
+        main(["estimate", f"{case}.csv", "--weight", "final_weight", "--total", "x", "-o", "found.csv"]) == 0
+    )
+    expected = stored(f"{case}.csv", "final_weight") @ stored(f"{case}.csv", "x")
+    assert pl.read_csv("found.csv")["estimate"][0] == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("case", "section", "key", "value"),
+    [
+        ("one_step", "nonresponse", "one_step", True),
+        ("one_class", "nonresponse", "one_class", True),
+        ("blanks", "estimates", "missing", "skip"),
+        ("cleaned_list", "calibration", "covers", "frame"),
+        ("percentages", "calibration", "as_counts", True),
+        ("soft_linear", "calibration", "keep_scale", True),
+    ],
+)
+def test_the_old_choice_is_written_out(case, section, key, value):
+    sy.Recipe.load(f"{case}.toml").save("saved.toml")
+    entries = tomllib.loads(Path("saved.toml").read_text())[section]
+    assert (entries[0] if isinstance(entries, list) else entries)[key] == value
+
+
+@pytest.mark.parametrize(
+    ("case", "flags"),
+    [("one_step", "--adjust-by g"), ("one_class", "--propensity x"), ("soft_linear", "--method dirichlet")],
+)
+def test_flags_still_change_an_old_recipe(case, flags):
+    assert main(["weight", f"{case}.toml", *flags.split()]) == 0
+    assert (
+        pl.read_csv(f"{case}.csv")["final_weight"].to_numpy() != stored(f"{case}.csv", "final_weight")
+    ).any()
+
+
+def test_an_old_file_with_replicates_is_refused_when_rows_are_gone(capsys):
+    pl.read_csv("replicates.csv", infer_schema=False).tail(-9).write_csv("replicates.csv")
+    assert main(["estimate", "replicates.csv", "--weight", "final_weight", "--total", "y"]) == 1
+    assert "have changed since" in capsys.readouterr().err
