@@ -5,10 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import integrate, interpolate, sparse
+from scipy import integrate, interpolate, sparse, special
 
 from steelyard.errors import SteelyardError, SteelyardWarning
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
+from steelyard.numerics.gamma import GammaUnits
 from steelyard.numerics.polya import polya_mean
 
 
@@ -79,6 +80,60 @@ def test_few_units_against_quadrature(count, rows):
     assert law.error <= 1e-6
 
 
+@pytest.mark.parametrize(
+    ("rows", "smallest", "route", "tolerance"),
+    [
+        (2, 10, "fourier", 1e-6),
+        (3, 10, "fourier", 1e-6),
+        (3, 80, "fourier", 1e-6),
+        (5, 80, "propagation", 2e-5),
+    ],
+)
+def test_many_light_units_against_quadrature(rows, smallest, route, tolerance):
+    # As above, with groups so large that their units enter through their cumulants. A group of 10 is heavy.
+    rng = np.random.default_rng(rows)
+    groups = np.repeat(np.arange(rows + 1), np.geomspace(smallest, 3000, rows + 1).astype(int))
+    alpha = rng.uniform(0.4, 2.5, len(groups))
+    columns, pooled = (
+        np.vstack([np.ones(rows + 1), rng.lognormal(size=(rows - 1, rows + 1))]),
+        np.bincount(groups, alpha),
+    )
+    point, along = pooled / pooled.sum(), np.linalg.svd(columns)[2][-1]
+    totals = point + np.linspace(-1, 1, 200_001)[:, None] * along
+    totals = totals[(totals > 0).all(axis=1)]
+    density = special.softmax(np.log(totals) @ (pooled - 1))
+    law = ConstrainedDirichlet(alpha, A_eq=columns[1:, groups], b_eq=columns[1:] @ point)
+    assert law.route == route
+    np.testing.assert_allclose(law.mean(), (density @ totals / pooled)[groups] * alpha, rtol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("shape", "rate", "lower", "upper"),
+    [
+        (0.3, 1, 0, 2),
+        (2.5, -1, 0, 3),
+        (1.5, 2, 0, 60),
+        (0.5, -4, 0, 3),
+        (0.4, 1, 0.01, 5),
+        (150, 100, 0, 1.6),
+    ],
+)
+def test_the_cumulants_of_a_truncated_gamma(shape, rate, lower, upper):
+    def expectation(function):
+        def integral(f):
+            return integrate.quad(
+                lambda z: f(z) * z ** (shape - 1) * np.exp(-rate * z), lower, upper, epsabs=0
+            )[0]
+
+        return integral(function) / integral(lambda z: 1)
+
+    mean = expectation(lambda z: z)
+    m2, m3, m4, m5, m6 = (expectation(lambda z, r=r: (z - mean) ** r) for r in range(2, 7))
+    truth = mean, m2, m3, m4 - 3 * m2**2, m5 - 10 * m3 * m2, m6 - 15 * m4 * m2 - 10 * m3**2 + 30 * m2**3
+    unit = GammaUnits(*np.array([[shape], [rate], [lower], [upper]], float))
+    np.testing.assert_allclose(unit.cumulants(6)[:, 0], truth, rtol=1e-6)
+
+
 @pytest.mark.parametrize("count", range(3, 11))
 def test_few_units_against_splines(count):
     # With alphas of 1 the density of x'p is a B-spline with knots x, and raising one alpha doubles its knot.
@@ -118,11 +173,9 @@ def test_without_constraints_it_is_the_dirichlet():
 
 def test_a_wide_range_costs_no_accuracy():
     # The first 30 shares sum to a beta variable, cut off at 0.5.
-    from scipy.special import betainc
-
     alpha, first = np.full(60, 80.0), np.arange(60) < 30
     law = ConstrainedDirichlet(alpha, A_ub=first, b_ub=0.5)
-    truth = 0.5 * betainc(2401, 2400, 0.5) / betainc(2400, 2400, 0.5)
+    truth = 0.5 * special.betainc(2401, 2400, 0.5) / special.betainc(2400, 2400, 0.5)
     assert law.error < 1e-6
     assert law.mean()[first].sum() == pytest.approx(truth, rel=1e-6)
 
