@@ -180,6 +180,7 @@ def test_a_wide_range_costs_no_accuracy():
     assert law.mean()[first].sum() == pytest.approx(truth, rel=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The mean is rough")
 def test_the_sampler_takes_over_when_no_other_route_is_accurate():
     # Four blocks with fixed sums are independent, so each block's mean can be had exactly on its own.
     alpha, x = np.array([0.15, 0.3, 0.2, 0.5]), np.array([1.0, 2, 4, 9])
@@ -187,7 +188,8 @@ def test_the_sampler_takes_over_when_no_other_route_is_accurate():
     law = ConstrainedDirichlet(np.tile(alpha, 4), A_eq=rows, b_eq=[0.25, 0.75] * 4)
     truth = np.tile(ConstrainedDirichlet(alpha, A_eq=x, b_eq=3).mean(), 4) / 4
     assert law.route == "sampler"
-    assert np.abs(law.mean() / truth - 1).max() < law.error < 0.1
+    with pytest.warns(SteelyardWarning, match=f"off by {law.error:.1%}"):
+        assert np.abs(law.mean() / truth - 1).max() < law.error < 0.1
 
     order = np.random.default_rng(0).permutation(16)
     scales = np.array([1e-9, 1, 3, 1e12, -7, 1, 1e-3, 1e5])

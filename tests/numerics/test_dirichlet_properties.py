@@ -10,6 +10,8 @@ from scipy.linalg import qr
 from steelyard.numerics import chains, fourier
 from steelyard.numerics.dirichlet import ConstrainedDirichlet
 
+pytestmark = pytest.mark.filterwarnings("ignore:The mean is rough")
+
 
 @pytest.fixture
 def little_work(monkeypatch):
@@ -58,7 +60,6 @@ def assert_feasible(given, points):
     assert (points > given["lower"]).all() and (points <= given["upper"]).all()
 
 
-@pytest.mark.filterwarnings("ignore:The mean is rough")
 @pytest.mark.parametrize("seed", range(40))
 def test_results_are_feasible_and_ignore_order_and_scale(seed, little_work):
     given, rng = problem(seed), np.random.default_rng(seed)

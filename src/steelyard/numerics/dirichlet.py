@@ -23,7 +23,7 @@ from steelyard.numerics.polytope import Empty, Polytope
 from steelyard.numerics.standard import StandardForm, standard_form
 
 _MOST_ROWS = 5000  # the rows are held dense, and their factorisation is cubic
-_ROUGH = 0.1  # the error of the mean that is warned of
+_ROUGH = 0.01  # the loosest aim of any route; a mean that misses it comes with a warning
 _CUBATURE_FIRST = 3  # up to this dimension cubature is the fastest route
 # Fourier inversion is tried again with this many times the usual work, if it is close and the dimension is low.
 _PATIENCE, _CLOSE, _LOW_DIMENSION = 25.0, 1e-2, 10
@@ -88,7 +88,7 @@ class ConstrainedDirichlet:
         """The mean, which is the same on every call. It meets the constraints, strictly inside unforced bounds."""
         if self.error > _ROUGH:
             warnings.warn(
-                f"The mean is rough: its worst component may be off by {self.error:.0%}. This happens when alphas "
+                f"The mean is rough: its worst component may be off by {self.error:.1%}. This happens when alphas "
                 "are very small, or a few components carry a constraint.",
                 SteelyardWarning,
                 stacklevel=2,

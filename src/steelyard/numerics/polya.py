@@ -55,7 +55,7 @@ def polya_urn(masses: ArrayLike, population: int, *, size: int = 1, rng: Seed = 
 
 @dataclass(frozen=True)
 class PolyaMean:
-    estimate: float  # the posterior mean, without Monte Carlo error
+    estimate: float  # the posterior mean, from the weights and not from the draws
     lower: float
     upper: float
     weights: Floats  # each unit's expected share of the population
