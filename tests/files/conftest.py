@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 
@@ -30,3 +31,18 @@ def workbook(tmp_path):
         return tmp_path / "sample.xlsx"
 
     return save
+
+
+@pytest.fixture
+def estimated(tmp_path):
+    """Run a recipe on a file, with the keys of its sections as TOML, and give the first estimates."""
+
+    def run(path, estimates, **sections):
+        from steelyard import Recipe
+
+        text = f'format = 1\nsample = "{path.name}"\n[[estimates]]\n{estimates}\n'
+        text += "".join(f"[{name}]\n{keys}\n" for name, keys in sections.items())
+        (tmp_path / "run.toml").write_text(text, encoding="utf-8")
+        return np.atleast_1d(Recipe.load(tmp_path / "run.toml").run().estimates[0].estimate).tolist()
+
+    return run

@@ -118,3 +118,35 @@ def test_any_text_is_read_as_the_standard_library_wrote_it(saved, seed):
 def test_a_row_of_units_is_left_out_aloud(saved):
     with pytest.warns(SteelyardWarning, match="in line 2"):
         assert read(saved(CLEAN.replace("y\n", "y\n,-,(persons),[kg]\n"))).rows() == ROWS
+
+
+TEXTS = {
+    "cp1252": "Köln|São Paulo|é|l’été,à côté|não,ação|Pää,Järvenpää|Ö,Ä|½,±3°|£5 a day,€3|Ísafjörður|«oui»,«non»|18–24",
+    "cp1251": "Москва,Казань|да,нет|мужской,женский|Київ,Львів|София,Пловдив",
+    "cp1253": "Αθήνα,Θεσσαλονίκη|Πάτρα,Ηράκλειο",
+    "cp932": "東京,大阪|男性,女性|北海道,神奈川県",
+    "gb18030": "北京,上海|广东省,浙江省|同意,不同意",
+}
+
+
+@pytest.mark.parametrize("repeats", [1, 3, 200])
+@pytest.mark.parametrize(("encoding", "words"), [(e, words) for e in TEXTS for words in TEXTS[e].split("|")])
+def test_encodings_are_recognised(saved, encoding, words, repeats):
+    cells = words.split(",") * repeats
+    text = "city,y\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells))
+    assert read(saved(text, encoding=encoding))["city"].to_list() == cells
+
+
+def test_western_rules_out_other_scripts(saved):
+    assert read(saved("a,b\nÅÄÖ,1\n", encoding="cp1252"), encoding="western")["a"][0] == "ÅÄÖ"
+    assert read(saved("a,b\nÅÄÖ,1\n"), encoding="western")["a"][0] == "ÅÄÖ"
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_a_first_cell_is_not_taken_for_compression(saved, gap):
+    assert read(saved(f"a,b\nx^2,1\n{gap}x^3,2\nx^4,5\n"))["b"].mean() == pytest.approx(8 / 3)
+
+
+def test_a_quotation_mark_inside_a_bare_cell_is_text(saved):
+    frame = read(saved('a,b,c\n5" nail,"x, ""y""",1\nsay "hi",,2\n"two\nlines",6",3\n'))
+    assert frame.rows() == [('5" nail', 'x, "y"', 1), ('say "hi"', None, 2), ("two\nlines", '6"', 3)]

@@ -1,5 +1,7 @@
 import math
+import zipfile
 
+import openpyxl
 import pytest
 
 from steelyard import SteelyardError
@@ -102,16 +104,72 @@ def test_a_template_is_blank_and_spares_a_filled_one(tmp_path):
         write_template(path, totals=["x"])
 
 
-def test_a_total_that_a_workbook_may_show_as_a_percentage_is_not_guessed(workbook):
-    import openpyxl
-
-    path = workbook(targets=[["variable", "level", "total"], [None, None, 500], ["smokers", None, 0.2]])
-    assert read_targets(path).totals == {"smokers": 0.2}
+def formatted(workbook, rows, **formats):
+    path = workbook(
+        targets=[["Targets"], [], *([None, *row] for row in [["variable", "level", "total"], *rows])]
+    )
     book = openpyxl.load_workbook(path)
-    book.active["C3"].number_format = "0%"
+    for cell, form in formats.items():
+        book.active[cell].number_format = form
     book.save(path)
-    with pytest.raises(SteelyardError, match=r"row 3: 0\.2 could be an amount, or a cell shown as 20%"):
-        read_targets(path)
-    book.active["C3"] = "20%"
-    book.save(path)
-    assert read_targets(path).totals == {"smokers": 100}
+    return path
+
+
+@pytest.mark.parametrize("stored", [0.2, 1, 1.5, 250])
+@pytest.mark.parametrize(("form", "factor"), [("0%", 500), ("0.0 %", 500), ("General", 1), ('0.0"%"', 1)])
+def test_a_workbooks_total_is_read_as_it_is_shown(workbook, stored, form, factor):
+    rows = [[None, None, 500], ["cars", None, stored], ["rate", None, 0.3], ["g", "a", 0.4], ["g", "b", 0.6]]
+    targets = read_targets(formatted(workbook, rows, D5=form, D7="0%"))
+    assert targets.totals == {"cars": stored * factor, "rate": 0.3}
+    assert targets.counts == {"g": {"a": 200, "b": 300}}
+
+
+def test_a_margin_of_shown_percentages_and_counts_is_refused(workbook):
+    with pytest.raises(SteelyardError, match="mixes percentages and counts"):
+        read_targets(formatted(workbook, [["g", "a", 0.7], ["g", "b", 300]], D4="0%"))
+
+
+def test_an_opendocument_percentage(tmp_path):
+    def cell(value, kind="float"):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+        return f'<table:table-cell office:value-type="{kind}" office:value="{value}"/>'
+
+    rows = [
+        cell("variable") + cell("level") + cell("total"),
+        '<table:table-cell table:number-columns-repeated="2"/>' + cell(500),
+        cell("cars") + "<table:table-cell/>" + cell(1.5, "percentage"),
+        cell("rate") + "<table:table-cell/>" + cell(1.5),
+    ]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="t">'
+            f"{body}</table:table></office:spreadsheet></office:body></office:document-content>",
+        )
+    assert read_targets(tmp_path / "t.ods").totals == {"cars": 750, "rate": 1.5}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "sex,Total,20\nsex,F,15\nsex,M,5\nage,Total:,20\nage,a,8\nage,b,12",
+        "sex,Total population,20\n,F,15\n,M,5\nage,All ages,20\n,a,8\n,b,12",
+        "Total,,20\nsex,F,15\nsex,M,5\nage,a,8\nage,b,12",
+    ],
+)
+def test_a_margin_may_start_with_its_total(saved, rows):
+    assert read_targets(saved(HEADER + rows)).counts == {"sex": {"F": 15, "M": 5}, "age": {"a": 8, "b": 12}}
+
+
+def test_subtotals_of_a_crossed_margin_are_skipped_but_not_a_level_named_total(saved):
+    rows = "g*h,Total*Total,10\n,F*Total,3\n,F*a,1\n,F*b,2\n,M*Total,7\n,M*a,3\n,M*b,4"
+    assert list(read_targets(saved(HEADER + rows)).counts["g", "h"].values()) == [1, 2, 3, 4]
+    assert read_targets(saved(HEADER + "g,Total,4\ng,BP,3\ng,Esso,2")).size == 9

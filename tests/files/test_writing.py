@@ -46,7 +46,7 @@ def test_a_text_file_keeps_its_cells_and_dialect(saved, encoding):
 
 
 def test_quoted_decimal_commas_are_continued(saved):
-    assert read(weigh(saved('id,x\na,"1,5"\nb,2\nc,3\n'), "out.csv"))["final"].to_list() == list(WEIGHTS)
+    assert read(weigh(saved('id,x\na,"0,5"\nb,2\nc,3\n'), "out.csv"))["final"].to_list() == list(WEIGHTS)
 
 
 @pytest.fixture
@@ -158,3 +158,22 @@ def test_a_date_can_be_user_missing(tmp_path):
     assert_same_file(pyreadstat.read_sav, path, weigh(path, "out.sav"), user_missing=True)
     for written in (path, weigh(path, "out.dta")):
         assert read(written)["day"].to_list() == [None, dt.date(1582, 10, 24), None]
+
+
+def test_text_that_numbers_would_spoil_is_written_as_it_was(saved):
+    text = 'tel,seat,q,modes,pay,x\n+4722334455,12E1,1.1,"1,2",$5,1.50\n+471,13E2,1.10,1,$6,NA\n+472,1,2,2,7,2e-3\n'
+    columns = pl.read_parquet(weigh(saved(text), "out.parquet")).drop("final").rows()
+    assert columns == [
+        ("+4722334455", "12E1", "1.1", "1,2", "$5", 1.5),
+        ("+471", "13E2", "1.10", "1", "$6", None),
+        ("+472", "1", "2", "2", "7", 0.002),
+    ]
+
+
+def test_text_from_a_typed_format_is_no_formula_in_a_text_file(tmp_path):
+    cells = ["=1+1", "@SUM(1)", "-2+cmd|x", "-5 to 0", "+47 22"]
+    write_frame(pl.DataFrame({"=a": cells, "n": [-1] * 5}), tmp_path / "a.csv")
+    assert (
+        tmp_path / "a.csv"
+    ).read_text() == "'=a,n\n'=1+1,-1\n'@SUM(1),-1\n'-2+cmd|x,-1\n-5 to 0,-1\n+47 22,-1\n"
+    assert read(tmp_path / "a.csv")["=a"].to_list() == cells

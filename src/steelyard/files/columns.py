@@ -33,22 +33,24 @@ class Roles:
 
     def frame(self, table: Table) -> pl.DataFrame:
         readers: dict[str, Any] = dict(zip(_ROLES, (Table.floats, _ids, _flags, _predictor, _levels)))
-        columns = {
-            name: readers[min(roles, key=_ROLES.index)](table, name) for name, roles in self.by_name.items()
-        }
+        chosen = {name: min(roles, key=_ROLES.index) for name, roles in self.by_name.items()}
+        for name, role in chosen.items():
+            table.use(name, role)
+        columns = {name: readers[role](table, name) for name, role in chosen.items()}
         return pl.DataFrame(columns or {"row": pl.int_range(len(table), eager=True)})
 
 
 def _ids(table: Table, name: str) -> pl.Series:
     """Ids keep their letter case, and 1.1 is not 1.10."""
-    text = table.text(name)
+    cells = table.data[table.find(name)]
+    text = cells.bin.encode("hex") if cells.dtype == pl.Binary else table.text(name)
     whole = text.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.String).equals(text) else text
 
 
 def _flags(table: Table, name: str) -> pl.Series:
     """The codes of a labelled column, unless its labels themselves say yes and no."""
-    levels = _levels(table, name)
+    levels = _levels(table, name, as_spelled=False)
     if table.labels(name) and not set(map(spelling, levels.drop_nulls().unique())) <= {"yes", "no"}:
         return _ids(table, name)
     return levels
@@ -56,7 +58,10 @@ def _flags(table: Table, name: str) -> pl.Series:
 
 def _predictor(table: Table, name: str) -> pl.Series:
     """A column of numbers with a mistyped cell is an error, and never a column of many levels."""
-    levels = _levels(table, name)
+    levels = _levels(table, name, as_spelled=False)
+    if table.find(name) in table.codebook.periods or (levels.dtype.is_numeric() and table.labels(name)):
+        table.use(name, "number")
+        return table.floats(name)
     if levels.dtype == pl.Enum and table.levels(name) is None:
         text = numbers.figures(levels.dtype.categories).drop_nulls()  # type: ignore[attr-defined]
         figures = max(numbers.parse(text, mark).count() for mark in numbers.MARKS)
@@ -65,9 +70,11 @@ def _predictor(table: Table, name: str) -> pl.Series:
     return levels
 
 
-def _levels(table: Table, name: str) -> pl.Series:
+def _levels(table: Table, name: str, *, as_spelled: bool = True) -> pl.Series:
     """Text that differs only in letter case or spaces is one level, under its commonest spelling."""
-    cells = table.frame([name]).to_series()
+    cells = table.values(name, as_spelled=as_spelled)
+    if cells.dtype == pl.Binary:
+        cells = table.text(name)
     if cells.dtype != pl.String:
         return cells
     counted = (

@@ -31,18 +31,18 @@ def is_figure(cell: str) -> bool:
     return _FIGURE.fullmatch(cell.strip()) is not None
 
 
-def _filled(row: Row) -> dict[int, str]:
+def filled(row: Row) -> dict[int, str]:
     return {place: cell.strip() for place, cell in enumerate(row) if cell and cell.strip()}
 
 
 def find_header(rows: Sequence[Row], columns: Iterable[str]) -> tuple[int, int]:
     """The place of the header among a file's first rows, and how many of `columns` it has."""
-    filled = [_filled(row) for row in rows]
+    texts = [filled(row) for row in rows]
     wanted = set(map(name_key, columns))
-    found = [len(wanted.intersection(map(name_key, row.values()))) for row in filled]
-    if not any(filled):
+    found = [len(wanted.intersection(map(name_key, row.values()))) for row in texts]
+    if not any(texts):
         return 0, 0
-    likeliest = _header_by_shape(filled)
+    likeliest = _header_by_shape(texts)
     best = max(found)
     return likeliest if found[likeliest] == best else found.index(best), best
 
@@ -77,7 +77,7 @@ def _blank(cells: pl.Series) -> pl.Series:
 
 def table_columns(cells: pl.DataFrame, header: Row) -> list[int]:
     """The places of the columns that have a name or a value."""
-    named = _filled(header)
+    named = filled(header)
     return [place for place, column in enumerate(cells) if place in named or not _blank(column).all()]
 
 
@@ -92,7 +92,7 @@ def table_rows(
     if len(blank):
         rows = rows.filter(~rows.is_in(blank.implode()))
         cells = cells[rows]
-    start = int(cells.height > 1 and cells.width > 1 and _is_units(cells.row(0)))
+    start = int(cells.height > 1 and cells.width > 1 and is_units(cells.row(0)))
     end = start + _start_of_notes(cells.slice(start), rows.slice(start), hand_typed=hand_typed)
     if not hand_typed and end > start + 2:
         end -= _ends_in_totals(cells[start:end], f"{path}, {unit} {lines[rows[end - 1]]}")
@@ -105,16 +105,16 @@ def table_rows(
     return rows[start:end], bool(left_out)
 
 
-def _is_units(row: Row) -> bool:
+def is_units(row: Row) -> bool:
     """Whether a row has only dashes, and words in brackets such as (kg)."""
-    return all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in _filled(row).values())
+    return all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in filled(row).values())
 
 
 def _start_of_notes(cells: pl.DataFrame, places: pl.Series, *, hand_typed: bool) -> int:
     """Notes are last, nearly empty and wordy, and something shows that they are not a nonrespondent's row."""
     start = cells.height
     while cells.width > 1 and start > max(1, cells.height - SEARCHED_ROWS):
-        row = _filled(cells.row(start - 1))
+        row = filled(cells.row(start - 1))
         if len(row) > max(1, cells.width // 3) or any(map(is_figure, row.values())):
             break
         if any((cells.to_series(place).head(start - 1) == cell).any() for place, cell in row.items()):
@@ -124,12 +124,14 @@ def _start_of_notes(cells: pl.DataFrame, places: pl.Series, *, hand_typed: bool)
         return start
     above = cells.head(start).tail(SEARCHED_ROWS)
     for index in range(start, cells.height):
-        for place, cell in _filled(cells.row(index)).items():
-            column = numbers.figures(above.to_series(place)).drop_nulls()
+        for place, cell in filled(cells.row(index)).items():
+            column = _without_gaps(above.to_series(place)).drop_nulls()
             out_of_place = len(column) and all(map(is_figure, column))
             after_gap = places[index] > places[index - 1] + 1 and not hand_typed
             set_apart = cell.count(" ") > (0 if after_gap else 3)
-            if cell.lower() not in numbers.NO_NUMBER and (out_of_place or set_apart or _NOTE.match(cell)):
+            if cell.lower() not in (*numbers.NO_NUMBER, "none") and (
+                out_of_place or set_apart or _NOTE.match(cell)
+            ):
                 # A row right above the first sure note may be data, unless it is bare of all else too.
                 while not hand_typed and index > start and _lacks_a_constant(above, cells.row(index - 1)):
                     index -= 1
@@ -137,24 +139,30 @@ def _start_of_notes(cells: pl.DataFrame, places: pl.Series, *, hand_typed: bool)
     return cells.height
 
 
+def _without_gaps(cells: pl.Series) -> pl.Series:
+    """A column's figures. Whether None is a gap or a zero, it leaves them figures and leaves their sum."""
+    text = numbers.figures(cells)
+    return text.set(text.str.to_lowercase() == "none", None)
+
+
 def _lacks_a_constant(above: pl.DataFrame, row: Row) -> bool:
     """Whether a row is empty in a column that every row above fills."""
-    filled = _filled(row)
-    return any(place not in filled and not _blank(column).any() for place, column in enumerate(above))
+    present = filled(row)
+    return any(place not in present and not _blank(column).any() for place, column in enumerate(above))
 
 
 def _total_labels(cells: pl.DataFrame) -> list[str]:
     """The last row's words for a total, unless its column has them as a level."""
     return [
         cell
-        for place, cell in _filled(cells.row(-1)).items()
+        for place, cell in filled(cells.row(-1)).items()
         if TOTAL.fullmatch(cell) and (cells.to_series(place).str.strip_chars() == cell).sum() == 1
     ]
 
 
 def _ends_in_totals(cells: pl.DataFrame, where: str) -> bool:
     above, last = cells.head(-1), cells.row(-1)
-    row = _filled(last)
+    row = filled(last)
     labels = _total_labels(cells)
     if not labels and not _lacks_a_constant(above, last):
         return False
@@ -170,7 +178,7 @@ def _ends_in_totals(cells: pl.DataFrame, where: str) -> bool:
 
 
 def _ends_in_sum(cells: pl.Series) -> bool:
-    for values in numbers.readings(numbers.figures(cells)).values():
+    for values in numbers.readings(_without_gaps(cells)).values():
         parts, last = values.head(-1), values[-1]
         if last and (parts != 0).sum() > 1 and abs(float(parts.sum()) - last) <= 1e-3 * abs(last):
             return True

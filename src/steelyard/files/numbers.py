@@ -7,15 +7,20 @@ evidence for it. A cell such as 1,234 can be read with both, and has to wait for
 import polars as pl
 
 MARKS = (".", ",")
-# Missing in any column. "NA", "None" and "-" can be real answers, so they are missing only among numbers.
+# Missing in any column. "NA" and "-" can be real answers, so they are missing only among numbers.
+# "None" is in neither list: among numbers it is as often the answer 0 as a gap.
 NO_TEXT = ["", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"]
-NO_NUMBER = [*map(str.lower, NO_TEXT), "na", "n/a", "n.a.", "none", "#null!", ".", "..", "-", "--", "–", "—"]
+NO_NUMBER = [*map(str.lower, NO_TEXT), "na", "n/a", "n.a.", "#null!", ".", "..", "-", "--", "–", "—"]
 EXACT_DIGITS = 15
+# Text that a spreadsheet would run. In a text file it gets an apostrophe before it, which reading takes off.
+FORMULA = r"[=@].|[+-].*[(|!]"
 
 
 def stripped(cells: pl.Series) -> pl.Series:
     """Text without stray spaces, and null where there is none."""
     text = cells.str.strip_chars().str.strip_chars("\u200b\ufeff").str.normalize("NFC")
+    if text.str.starts_with("'").any():
+        text = text.str.replace(f"^'({FORMULA})", "${1}")
     return text.set(text.is_in(NO_TEXT), None)
 
 
@@ -91,6 +96,38 @@ def holds_codes(text: pl.Series) -> bool:
     return bool(text.str.contains(rf"^(?:0\d|[+-]?\d{{{EXACT_DIGITS + 1},}}$)").any())
 
 
+def spelling_matters(text: pl.Series, values: pl.Series) -> bool:
+    """Whether cells are codes that their `values` would spoil: 1.1 beside 1.10, +4722334455, or 12E1."""
+    spellings = text.drop_nulls().unique().str.strip_chars()
+    if spellings.str.contains(r"^(?:\+\d{7,}|\d+E\d+)$").any():
+        return True
+    if (values == values.round()).all():  # programs write whole numbers both as 1 and as 1.0
+        spellings = spellings.filter(~spellings.str.contains(r"[.,]0{1,2}$"))
+    # Signs, units and separators of thousands belong to amounts.
+    plain = spellings.filter(spellings.str.contains(r"^\d+(?:[.,]\d+|e\d+)?$")).unique()
+    return plain.str.replace(",", ".").cast(pl.Float64).n_unique() < len(plain)
+
+
+def are_bare(text: pl.Series) -> bool:
+    """Whether the cells have nothing that a number would lose, such as a unit, brackets or a plus sign."""
+    return bool(text.str.contains(r"^-?[\d.,]+(?:[eE][+-]?\d+)?$").all())
+
+
+def may_be_codes(text: pl.Series) -> bool:
+    """Whether the cells could all be ticked boxes such as 1,2 or numbers of sections such as 1.2."""
+    return bool(text.str.contains(r"^[1-9]\d?(?:[.,][1-9]\d?)?$|^\d\d?$").all())
+
+
+def are_ticks(text: pl.Series) -> bool:
+    """Whether the cells look just like ticked boxes: some single, and the others rising pairs such as 1,2."""
+    if not (may_be_codes(text) and _holds(text, ",")):
+        return False
+    boxes = [[int(box) for box in cell.replace(".", ",").split(",")] for cell in text.drop_nulls().unique()]
+    return any(len(ticked) == 1 for ticked in boxes) and all(
+        ticked == sorted(set(ticked)) for ticked in boxes
+    )
+
+
 def narrowed(values: pl.Series) -> pl.Series:
     """Floats as integers, if they are all whole."""
     whole = (values == values.round()) & (values.abs() < 10**EXACT_DIGITS)
@@ -99,5 +136,19 @@ def narrowed(values: pl.Series) -> pl.Series:
 
 def as_text(values: pl.Series) -> pl.Series:
     """Values as a person would type them: 1 for 1.0, and every digit of 0.1 + 0.2."""
+    if values.dtype == pl.Duration:
+        return _clock(values)
+    if values.dtype == pl.Time:
+        return values.dt.to_string("%H:%M:%S%.f")
     text = values.cast(pl.String)
     return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def _clock(durations: pl.Series) -> pl.Series:
+    """Durations as 30:00:00, with hours that go on past a day."""
+    span = pl.first().abs()
+    hours = span.dt.total_hours()
+    rest = (span - pl.duration(hours=hours, time_unit=durations.dtype.time_unit)).dt.total_nanoseconds()  # type: ignore[attr-defined]
+    sign = pl.when(pl.first().to_physical() < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    text = sign + hours.cast(pl.String).str.zfill(2) + rest.cast(pl.Time).dt.to_string(":%M:%S%.f")
+    return durations.to_frame().select(text.alias(durations.name)).to_series()

@@ -14,6 +14,14 @@ class Reading(Section):
     decimal: Literal[".", ","] | None = None
     "The decimal mark, if the file does not show it."
     encoding: str | None = None
-    "For text that is not in UTF-8, UTF-16 or Windows-1252."
+    "A text file's encoding, if it is not recognised. 'western' allows only Unicode and Windows-1252."
     catalogue: Path | None = None
     "The .sas7bcat file with a SAS data set's value labels."
+    header_rows: int | None = None
+    "How many rows the header takes, if that is not recognised. The first has the names."
+    labelled_codes: list[str] | None = None
+    "What labelled codes among numbers are: missing or values, or one by one as in 99=missing age:97=values."
+    missing_numbers: list[str] | None = None
+    "More ways in which a missing number is written, such as None or 999."
+    numeric_levels: bool = False
+    "Take levels that are the same number, such as 1.1 and 1.10, as one."

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from steelyard.errors import SteelyardError
-from steelyard.files import delimited, labelled, numbers, workbooks
+from steelyard.files import codes, delimited, labelled, numbers, workbooks
 from steelyard.files.atomic import FilePath
 from steelyard.files.contents import Table
 from steelyard.files.formats import LABELLED, check_size, format_of, unreadable
@@ -24,6 +24,10 @@ def read(
     sheet: str | int | None = None,
     decimal: str | None = None,
     catalogue: FilePath | None = None,
+    header_rows: int | None = None,
+    labelled_codes: codes.Choices = None,
+    missing_numbers: Iterable[Any] = (),
+    numeric_levels: bool = False,
 ) -> pl.DataFrame:
     """Read all the columns of a CSV, TSV, Excel, Parquet, SPSS, Stata or SAS file.
 
@@ -31,6 +35,9 @@ def read(
     `columns` are names that the header is known to have, which help to find it under titles.
     Those in `numeric` come as floats, whatever their labels. `sheet` is a name, or a number from 1;
     `decimal` is "." or ","; `catalogue` is the file with a SAS data set's value labels.
+    `header_rows` is the number of rows that the header takes. `labelled_codes` says whether codes such as
+    -9 "Refused" among numbers are "missing" or "values", for all or as in {-9: "missing", "age:97": "values"}.
+    `missing_numbers` are more ways to write a missing number. With `numeric_levels`, 1.1 and 1.10 are one.
     """
     columns, numeric = _names(columns), _names(numeric)
     table = read_table(
@@ -41,6 +48,10 @@ def read(
         sheet=sheet,
         decimal=decimal,
         catalogue=catalogue,
+        header_rows=header_rows,
+        labelled_codes=labelled_codes,
+        missing_numbers=missing_numbers,
+        numeric_levels=numeric_levels,
     )
     return table.frame(numeric=numeric).rename({table.find(name): name for name in [*columns, *numeric]})
 
@@ -54,6 +65,10 @@ def read_table(
     sheet: str | int | None = None,
     decimal: str | None = None,
     catalogue: FilePath | None = None,
+    header_rows: int | None = None,
+    labelled_codes: codes.Choices = None,
+    missing_numbers: Iterable[Any] = (),
+    numeric_levels: bool = False,
     hand_typed: bool = False,
 ) -> Table:
     """Read a file that must have the `columns` and `numeric` columns. The options are those of `read`.
@@ -61,16 +76,29 @@ def read_table(
     In a `hand_typed` file a row may stop before its last empty cells, and one that says Total is data.
     """
     path, names = Path(path).expanduser(), [*_names(columns), *_names(numeric)]
+    rulings, header_rows = codes.Rulings.of(labelled_codes), 1 if hand_typed else header_rows
+    if header_rows is not None and (not isinstance(header_rows, int) or header_rows < 1):
+        raise SteelyardError(f"--header-rows is {header_rows!r}. It must be a whole number from 1.")
     try:
         if path.is_dir():
             raise SteelyardError(f"{path} is a folder. Give the name of a file.")
         check_size(path, size=path.stat().st_size)
         kind = format_of(path)
+        if header_rows and header_rows > 1 and kind not in ("text", "Excel"):
+            raise SteelyardError(
+                f"--header-rows does not apply to {kind} files such as {path}. Leave it out."
+            )
+        if encoding == delimited.WESTERN and kind != "text":  # the other formats state their own
+            encoding = None
         encoding = _check_options(path, encoding=encoding, sheet=sheet, decimal=decimal, catalogue=catalogue)
         if kind == "text":
-            table = delimited.read_delimited(path, names, encoding=encoding, hand_typed=hand_typed)
+            table = delimited.read_delimited(
+                path, names, encoding=encoding, header_rows=header_rows, hand_typed=hand_typed
+            )
         elif kind == "Excel":
-            table = workbooks.read_workbook(path, names, sheet=sheet, hand_typed=hand_typed)
+            table = workbooks.read_workbook(
+                path, names, sheet=sheet, header_rows=header_rows, hand_typed=hand_typed
+            )
         elif kind == "Parquet":
             table = _read_parquet(path)
         else:
@@ -82,8 +110,15 @@ def read_table(
     if not len(table):
         raise SteelyardError(f"{path} has no rows of data under a header. Check that it is the right file.")
     for name in names:
-        table.find(name)
-    return replace(table, decimal=decimal)
+        table.use(name)
+    missing = [missing_numbers] if isinstance(missing_numbers, str | int | float) else missing_numbers
+    return replace(
+        table,
+        decimal=decimal,
+        rulings=rulings,
+        missing_numbers=tuple(str(word).strip() for word in missing),
+        numeric_levels=numeric_levels,
+    )
 
 
 def _names(names: Iterable[str]) -> list[str]:
@@ -99,6 +134,8 @@ def _check_options(path: Path, *, encoding: str | None, decimal: str | None, **o
             raise SteelyardError(f"--{option} does not apply to {kind} files such as {path}. Leave it out.")
     if decimal not in (None, *numbers.MARKS):
         raise SteelyardError(f"--decimal must be '.' or ',', not {decimal!r}.")
+    if encoding == delimited.WESTERN:
+        return encoding
     try:
         return codecs.lookup(encoding).name.removesuffix("-sig") if encoding else None
     except LookupError:

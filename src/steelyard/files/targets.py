@@ -6,6 +6,7 @@ People keep these files, so a spelling that is accepted here must keep its meani
 import csv
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
@@ -21,8 +22,8 @@ from steelyard.files.contents import Table
 from steelyard.files.formats import first_line, format_of
 from steelyard.files.layout import TOTAL, name_key
 from steelyard.files.sections import parts
+from steelyard.files.sheet_cells import percentage_rows
 from steelyard.files.tables import read_table
-from steelyard.files.workbooks import shows_percentages
 from steelyard.files.writing import write_frame
 from steelyard.survey.labels import spelling
 from steelyard.survey.targets import Columns, Targets
@@ -46,6 +47,12 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "covers": {"frame": "frame", "eligible": "eligible"},
     "rescale": {"yes": True, "no": False, "true": True, "false": False},
 }
+_AMOUNTS = ("total", "group total", "minimum", "maximum", "se")
+# Where a workbook's formats cannot be read, a population total under this may be a percentage (10,000%).
+_LEAST_SURE_AMOUNT = 100
+_SUM = re.compile(
+    rf"{TOTAL.pattern}|(total|all)[ ,]+(population|persons|people|adults|households|ages)\s*:?", re.IGNORECASE
+)
 
 
 class _Row(NamedTuple):
@@ -66,7 +73,14 @@ def read_targets(
 ) -> Targets:
     """Read a targets file, in any format and with the options of `read`. `rescale` is that of `Targets`."""
     table = read_table(
-        path, columns=_Row._fields[:3], encoding=encoding, sheet=sheet, decimal=decimal, hand_typed=True
+        path,
+        columns=_Row._fields[:3],
+        encoding=encoding,
+        sheet=sheet,
+        decimal=decimal,
+        labelled_codes="values",
+        missing_numbers="None",
+        hand_typed=True,
     )
     return _targets_in(table, rescale)
 
@@ -87,12 +101,11 @@ def to_text(targets: Targets) -> str:
 
 def _targets_in(table: Table, rescale: bool) -> Targets:
     rows = _read_rows(table)
-    _refuse_hidden_percentages(table, rows)
-    shares = table.text("total").str.ends_with("%").fill_null(False).to_list()
+    shares = _percentages(table, rows)
     seen: dict[tuple, int] = {}
     margins: dict[Any, bool] = {}
     for place, row in enumerate(rows):
-        level = None if row.kind in _SETTINGS else spelling(row.level)
+        level = None if row.kind in _SETTINGS else _level_key(row.level)
         first = seen.setdefault((row.kind, row.variable, row.group, level), place)
         if first != place:
             raise SteelyardError(f"{table.where(place)} repeats the target of {table.line(first)}. Keep one.")
@@ -118,22 +131,42 @@ def _targets_in(table: Table, rescale: bool) -> Targets:
         raise SteelyardError(f"{table.path}: {error}") from error
 
 
-def _refuse_hidden_percentages(table: Table, rows: list[_Row]) -> None:
-    """A workbook stores 20% as 0.2, and its reader does not tell which cells are shown that way."""
-    if table.sheet is None:
-        return
+def _level_key(level: Any) -> Any:
+    """What makes two levels the same. 1 and 1.0 are, but 1.1 and 1.10 are not."""
+    if isinstance(level, tuple):
+        return tuple(map(_level_key, level))
+    key = spelling(level)
+    return level if isinstance(key, float) and not key.is_integer() else key
+
+
+def _percentages(table: Table, rows: list[_Row]) -> list[bool]:
+    """Whether each total is typed with %, or is shown with it by a workbook, which stores 20% as 0.2."""
+    shares = table.text("total").str.ends_with("%").fill_null(False).to_list()
+    if table.sheet is None or table.lines is None:
+        return shares
     column = table.find("total")
     stored = table.number_cells.get(column, table.data[column])
+    shown = percentage_rows(table.path, table.sheet, table.sheet_columns[column])
     for place, row in enumerate(rows):
-        is_amount = row.kind in ("total", "group total", "minimum", "maximum", "se")
-        if is_amount and isinstance(stored[place], int | float) and 0 < abs(row.total) < 1:
-            if not shows_percentages(table.path):
-                return
+        if not isinstance(stored[place], int | float):
+            continue
+        if shown is not None and row.kind in (*_AMOUNTS, "size"):
+            shares[place] = table.lines[place] in shown
+        elif shown is None and row.kind in _AMOUNTS and 0 < abs(row.total) < _LEAST_SURE_AMOUNT:
             raise SteelyardError(
                 f"{table.where(place)}: {row.total:g} could be an amount, or a cell shown as {row.total * 100:g}%. "
-                f"Give the amount for the whole population, or type the cell as text: '{row.total * 100:g}% for a "
-                f"share, or '{row.total:g} for an amount."
+                "Save the workbook as .xlsx, whose formats can be read."
             )
+    # Shares in a margin are known by their sum, so their format matters only beside counts.
+    counted = {
+        row.variable
+        for row, share in zip(rows, shares)
+        if row.kind == "count" and not share and row.total > 1
+    }
+    for place, row in enumerate(rows):
+        if row.kind == "count" and row.variable in counted and table.lines[place] in (shown or ()):
+            shares[place] = isinstance(stored[place], int | float) or shares[place]
+    return shares
 
 
 def _read_rows(table: Table) -> list[_Row]:
@@ -147,6 +180,8 @@ def _read_rows(table: Table) -> list[_Row]:
                 f"{table.path}: the column {name!r} would be ignored. Rename it 'note' if it is one. "
                 "Targets are given under 'variable', 'level', 'total', 'group' and 'kind'."
             )
+    for name in filter(table.matches, _Row._fields):
+        table.use(name)
     cells = {name: table.text(name) if table.matches(name) else [None] * len(table) for name in _Row._fields}
     cells["total"] = table.floats("total")
     spelled: dict[str, str] = {}
@@ -198,13 +233,32 @@ def _uncrossed(row: _Row, where: str) -> _Row:
 
 
 def _is_sum(rows: list[_Row], place: int) -> bool:
-    """Whether a row says Total and only adds up the counts above it: its margin's, or the whole file's."""
+    """Whether a row says Total and only adds up others: the rest of its margin, or all the rows above."""
     row = rows[place]
-    if row.kind not in ("count", "total") or not TOTAL.fullmatch(str(row.level or row.variable)):
+    if row.kind not in ("count", "total", "group total"):
         return False
-    above = [other for other in rows[:place] if other.variable == row.variable or not row.level]
+    names = row.level if isinstance(row.level, tuple) else (row.level or row.variable,)
+    if not any(map(_SUM.fullmatch, names)):
+        return False
+    others = rows[:place] + rows[place + 1 :]
+    if row.level:
+        margin = [other for other in others if _is_part(other, row)]
+        return len(margin) > 1 and math.isclose(sum(other.total for other in margin), row.total)
+    above = rows[:place]
+    if not any(other.kind == "count" for other in above):  # it heads the first margin
+        first = next((other.variable for other in others if other.kind == "count"), None)
+        above = [other for other in others if other.kind == "count" and other.variable == first]
+        above = [other for other in above if not _SUM.fullmatch(str(other.level))]
     counted = sum(other.kind == "count" for other in above) > 1
     return counted and math.isclose(sum(other.total or 0 for other in above), row.total)
+
+
+def _is_part(row: _Row, whole: _Row) -> bool:
+    """Whether a row is among those that `whole` adds up, as F*old is for F*Total."""
+    if (row.kind, row.variable, row.group) != (whole.kind, whole.variable, whole.group):
+        return False
+    pairs = zip(row.level, whole.level) if isinstance(row.level, tuple) else [(row.level, whole.level)]
+    return all(not _SUM.fullmatch(part) and (part == name or _SUM.fullmatch(name)) for part, name in pairs)
 
 
 def _shares_as_totals(rows: list[_Row], shares: list[bool]) -> list[_Row]:

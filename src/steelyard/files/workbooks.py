@@ -4,7 +4,7 @@ import datetime as dt
 import math
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,43 +12,60 @@ from typing import Any
 import polars as pl
 lazy import fastexcel
 lazy import xlsxwriter
+lazy from xlsxwriter.utility import xl_rowcol_to_cell
 
 from steelyard.errors import SteelyardError, unknown
-from steelyard.files import layout, numbers
-from steelyard.files.contents import Table
+from steelyard.files import headers, layout, numbers, sheet_cells
+from steelyard.files.contents import Codebook, Table
 from steelyard.files.formats import check_size, unreadable
 
 MAX_SHEET_ROWS = 1_048_575  # under the header
 MAX_SHEET_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
 _DAY_ZERO = dt.date(1899, 12, 31)  # the date of a cell that holds only a time
+_MOMENT = "%Y-%m-%d %H:%M:%S%.f"  # a date cell as fastexcel spells it
 _FIRST_SAFE_YEAR = 1901  # Excel has no dates before 1900, and takes 1900 for a leap year
 
 
-def read_workbook(path: Path, columns: Sequence[str], *, sheet: str | int | None, hand_typed: bool) -> Table:
+def read_workbook(
+    path: Path, columns: Sequence[str], *, sheet: str | int | None, header_rows: int | None, hand_typed: bool
+) -> Table:
     """Read the named sheet, or else the first that has the most of `columns`."""
+    source: Path | bytes = path
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 check_size(path, size=sum(part.file_size for part in archive.infolist()))
-        book = fastexcel.read_excel(path)
+            source = sheet_cells.with_broken_cells_marked(path)
+        book = fastexcel.read_excel(source)
         name, text, place = _choose_sheet(book, path, columns, sheet)
         # As text, numbers lose digits; as floats, text such as 007 becomes a number; as booleans,
         # just the numbers and booleans are filled. Together the three give each cell as it is stored.
-        floats, flags = (_load(book, name, kind).to_polars() for kind in ("float", "boolean"))
+        as_floats = _load(book, name, "float")
+        floats, flags = as_floats.to_polars(), _load(book, name, "boolean").to_polars()
+        places = [column.absolute_index for column in as_floats.selected_columns]
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise unreadable(path, error) from error
 
-    titles = text.row(place) if text.height else ()
+    titles: layout.Row = text.row(place) if text.height else ()
     below = text.slice(place + 1)
     lines = pl.int_range(place + 2, place + 2 + below.height, eager=True)
-    rows, _ = layout.table_rows(below, lines, path, unit="row", hand_typed=hand_typed)
+    further, titles, labels = headers.whole_header(
+        below, titles, lines, path, unit="row", header_rows=header_rows
+    )
+    rows, _ = layout.table_rows(below[further:], lines[further:], path, unit="row", hand_typed=hand_typed)
+    rows += further
     text, floats, flags = (cells[rows + place + 1] for cells in (text, floats, flags))
     kept = layout.table_columns(text, titles)
-    header = [titles[index] or "" for index in kept]
-    data, number_cells = {}, {}
-    for column, index in zip(layout.unique_names(header), kept):
+    header = [(titles[index] or "").removeprefix(sheet_cells.BROKEN) for index in kept]
+    indices = dict(zip(layout.unique_names(header), kept))
+    data, number_cells, other_cells, broken = {}, {}, {}, {}
+    for column, index in indices.items():
         cells, flag = text.to_series(index), flags.to_series(index)
+        for row in cells.str.starts_with(sheet_cells.BROKEN).arg_true().head(1):
+            cells = cells.str.strip_prefix(sheet_cells.BROKEN)
+            cell = xl_rowcol_to_cell(lines[rows[row]] - 1, places[index])
+            broken[column] = f"{path}, sheet {name!r}, cell {cell} of column {column!r} {_fault(cells[row])}"
         is_truth = flag.is_not_null() & cells.is_in(["true", "false"])
         values = floats.to_series(index).set(flag.is_null() | is_truth, None)
         if values.count() == cells.count():
@@ -63,15 +80,45 @@ def read_workbook(path: Path, columns: Sequence[str], *, sheet: str | int | None
                 data[column] = (
                     _load(book, name, "duration").to_polars().to_series(index).gather(rows + place + 1)
                 )
+        if data[column].dtype in (pl.String, pl.Datetime) and (others := _dates_and_truths(cells, is_truth)):
+            other_cells[column] = pl.Series([others.get(row) for row in range(len(cells))], dtype=pl.Object)
     return Table(
         path=path,
         data=pl.DataFrame(data),
         header=header,
         lines=lines.gather(rows),
         sheet=name,
+        codebook=Codebook(
+            column_labels={column: labels[index] for column, index in indices.items() if index in labels}
+        ),
         number_cells=number_cells,
+        other_cells=other_cells,
+        sheet_columns={column: places[index] for column, index in indices.items()},
+        broken=broken,
         whole_file=False,
     )
+
+
+def _fault(cell: str) -> str:
+    if cell.startswith("="):
+        return "is a formula with no saved value. Open the workbook in a spreadsheet program and save it."
+    return f"has the error {cell}. Correct its formula, or clear the cell if the value is missing."
+
+
+def _dates_and_truths(cells: pl.Series, is_truth: pl.Series) -> dict[int, Any]:
+    """The booleans, dates and times of a mixed column, by row. Empty for a column of moments alone."""
+    moments = cells.str.to_datetime(_MOMENT, time_unit="us", strict=False)
+    if (moments.dt.year() >= _FIRST_SAFE_YEAR).sum() == cells.count():
+        return {}
+    found: dict[int, Any] = {row: cells[row] == "true" for row in is_truth.arg_true()}
+    for row, moment in zip(moments.is_not_null().arg_true(), moments.drop_nulls()):
+        if moment.date() == _DAY_ZERO:
+            found[row] = moment.time()
+        elif moment.year == _FIRST_SAFE_YEAR - 1:  # a duration, which counts Excel's 29 February 1900
+            found[row] = moment - dt.datetime.combine(_DAY_ZERO, dt.time()) + dt.timedelta(moment.month > 2)
+        else:
+            found[row] = moment.date() if moment.time() == dt.time() else moment
+    return found
 
 
 def _load(book: Any, name: str, kind: str) -> Any:
@@ -103,7 +150,7 @@ def _choose_sheet(
 
 
 def _dates_or_text(cells: pl.Series) -> pl.Series:
-    moments = cells.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    moments = cells.str.to_datetime(_MOMENT, time_unit="us", strict=False)
     if moments.count() < cells.count():
         return cells.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
     if (moments.dt.date() == _DAY_ZERO).all():
@@ -114,15 +161,6 @@ def _dates_or_text(cells: pl.Series) -> pl.Series:
 def _are_long_durations(cells: pl.Series) -> bool:
     """As text, a duration of a day or more looks like a moment in 1900."""
     return cells.dtype in (pl.Date, pl.Datetime) and bool((cells.dt.year() < _FIRST_SAFE_YEAR).all())
-
-
-def shows_percentages(path: Path) -> bool:
-    """Whether any cell may have a percentage format. Only an .xlsx or .xlsm file can rule it out."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm") or not zipfile.is_zipfile(path):
-        return True
-    with zipfile.ZipFile(path) as archive:
-        styles = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("styles.xml"))
-    return re.search(rb'numFmtId="(9|10)"|formatCode="[^"]*%', styles) is not None
 
 
 def check_sheet_size(path: Path, rows: int, columns: int) -> None:
@@ -138,7 +176,12 @@ class _Exact(float):
     """A float that keeps its 17th digit, which xlsxwriter's format would drop."""
 
     def __format__(self, spec: str) -> str:
-        return repr(float(self))
+        return repr(float(self)).removesuffix(".0")
+
+
+def _sheet_name(name: str) -> str | None:
+    """Other programs allow names that Excel does not: long ones, some marks, and an apostrophe at an end."""
+    return re.sub(r"[\[\]:*?/\\]", "_", name)[:31].strip("'") or None
 
 
 def write_workbook(
@@ -147,16 +190,24 @@ def write_workbook(
     path: Path,
     *,
     sheet: str | None,
-    number_cells: Mapping[str, pl.Series],
+    typed_cells: Iterable[tuple[str, pl.Series]],
 ) -> None:
-    """Write one sheet. Text is always stored as text, never as a formula or a link."""
+    """Write one sheet. Text is always stored as text, never as a formula or a link.
+
+    `typed_cells` are the cells of mixed columns that are not text, by column.
+    """
     for cells in frame.select(pl.col(pl.String)):
         if (cells.str.len_chars() > MAX_CELL_CHARACTERS).any():
             raise ValueError(f"column {cells.name!r} has text of over {MAX_CELL_CHARACTERS:,} characters")
-    mixed = {frame.columns.index(name): values.to_list() for name, values in number_cells.items()}
+    mixed = {
+        (row, place): value
+        for place, cells in ((frame.columns.index(name), cells) for name, cells in typed_cells)
+        for row, value in enumerate(cells.to_list(), 1)
+        if value is not None
+    }
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder, path.open("wb") as file:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": folder})
-        page = book.add_worksheet(sheet and sheet[:31])
+        page = book.add_worksheet(_sheet_name(sheet or ""))
         page.freeze_panes(1, 0)
         patterns = {
             dt.date: "yyyy-mm-dd",
@@ -177,9 +228,8 @@ def write_workbook(
             page.set_column(place, place, 19 if frame.dtypes[place].is_temporal() else max(10, len(name) + 2))
             write_text(0, place, name)
         for row, values in enumerate(frame.iter_rows(), 1):
-            for place, value in enumerate(values):
-                if place in mixed and mixed[place][row - 1] is not None:
-                    value = mixed[place][row - 1]
+            for place, cell in enumerate(values):
+                value = mixed.get((row, place), cell) if mixed else cell
                 if isinstance(value, bool):
                     page.write_boolean(row, place, value)
                 elif isinstance(value, int | float) and math.isfinite(value):

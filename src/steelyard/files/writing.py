@@ -75,7 +75,9 @@ def write_table(
     frame = pl.DataFrame(dict.fromkeys(table.columns) | carried | new)
     header = [*table.header, *frame.columns[len(table.header) :]]
     number_cells = {name: cells for name, cells in table.number_cells.items() if name not in new}
-    _write(frame, header, path, source=replace(table, codebook=codebook, number_cells=number_cells))
+    other_cells = {name: cells for name, cells in table.other_cells.items() if name not in new}
+    source = replace(table, codebook=codebook, number_cells=number_cells, other_cells=other_cells)
+    _write(frame, header, path, source=source)
 
 
 def write_frame(
@@ -102,12 +104,12 @@ def _carry(table: Table, names: list[str], path: Path) -> tuple[dict[str, pl.Ser
     columns, value_labels = {}, {}
     for name in names:
         cells = table.typed(name) if table.dialect else table.valid(name)
-        if (labels := book.value_labels.get(name)) and not cells.dtype.is_temporal():
-            if labelled.keeps_codes(path, cells, labels):
-                is_text = cells.dtype == pl.String
-                value_labels[name] = {c: text for c, text in labels.items() if isinstance(c, str) == is_text}
-            elif (levels := table.levels(name)) is not None:
-                cells = levels
+        labels = book.value_labels.get(name, {})
+        if labels and not cells.dtype.is_temporal() and labelled.keeps_codes(path, cells, labels):
+            is_text = cells.dtype == pl.String
+            value_labels[name] = {c: text for c, text in labels.items() if isinstance(c, str) == is_text}
+        elif table.labels(name):
+            cells = _without_labels(table, name, cells)
         columns[name] = cells
     column_labels = {name: book.column_labels[name] for name in names if name in book.column_labels}
     return columns, Codebook(
@@ -115,10 +117,32 @@ def _carry(table: Table, names: list[str], path: Path) -> tuple[dict[str, pl.Ser
     )
 
 
+def _without_labels(table: Table, name: str, cells: pl.Series) -> pl.Series:
+    """A labelled column for a format that has no labels, in which -9 "Refused" must not pass for an amount."""
+    role = table.roles.get(name)
+    if role == "number":
+        return numbers.narrowed(table.floats(name))
+    if (levels := table.levels(name)) is not None:
+        return levels
+    return cells if role or not cells.dtype.is_numeric() else table.with_doubts_named(name, cells)[0]
+
+
 def _write(frame: pl.DataFrame, header: list[str], path: Path, *, source: Table) -> None:
     kind = format_of(path)
     if kind not in ("Parquet", "Excel"):
-        frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
+        spelled = (pl.Duration, pl.Time) if kind == "text" else (pl.Duration,)
+        frame = frame.with_columns(numbers.as_text(cells) for cells in frame if cells.dtype in spelled)
+    if kind != "Parquet":
+        frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex"))
+        if nested := [repr(cells.name) for cells in frame if cells.dtype.is_nested()]:
+            raise SteelyardError(
+                f"Cannot write {path}: the column {listing(nested)} is nested. Try a .parquet file."
+            )
+    if kind == "text" and not source.dialect:  # a text file's own cells go back as they came
+        texts = frame.select(
+            (pl.selectors.string(include_categorical=True) | pl.selectors.enum()).cast(pl.String)
+        )
+        frame = frame.with_columns(map(delimited.inert, texts))
     with atomic_write(path) as scratch:
         try:
             if kind == "Parquet":
@@ -134,10 +158,10 @@ def _write(frame: pl.DataFrame, header: list[str], path: Path, *, source: Table)
                     header,
                     scratch,
                     sheet=source.sheet,
-                    number_cells=source.number_cells,
+                    typed_cells=[*source.number_cells.items(), *source.other_cells.items()],
                 )
             else:
-                labelled.write_labelled(_simple_types(frame), scratch, source.codebook)
+                labelled.write_labelled(_simple_types(frame), scratch, labelled.fitted(source.codebook, path))
         except (ValueError, pl.exceptions.PolarsError) as error:
             raise SteelyardError(f"Cannot write {path}: {first_line(error)}. Try a .parquet file.") from error
 
