@@ -79,3 +79,10 @@ def test_any_parquet_type_in_any_role_works_or_is_named(tmp_path, estimated, kin
         assert (kind, role) != ("duration", "cluster")
     else:
         assert means == approx([3] * len(means))
+
+
+@pytest.mark.parametrize("levels", [("06:00:00", "30:00:00"), ("6:00:00", '"1 day, 6:00:00"')])
+def test_targets_for_durations(tmp_path, saved, estimated, levels):
+    pl.DataFrame({"d": TYPES["duration"] * 2, "y": [1, 2, 1, 2]}).write_parquet(tmp_path / "a.parquet")
+    saved("variable,level,total\nd,{},10\nd,{},20\n".format(*levels), "t.csv")
+    assert estimated(tmp_path / "a.parquet", 'total = "y"', calibration='targets = "t.csv"') == approx([50])

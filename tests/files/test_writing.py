@@ -172,7 +172,8 @@ def test_text_that_numbers_would_spoil_is_written_as_it_was(saved):
 
 def test_text_from_a_typed_format_is_no_formula_in_a_text_file(tmp_path):
     cells = ["=1+1", "@SUM(1)", "-2+cmd|x", "-5 to 0", "+47 22"]
-    write_frame(pl.DataFrame({"=a": cells, "n": [-1] * 5}), tmp_path / "a.csv")
+    write_frame(pl.DataFrame({"=a": cells, "n": [-1] * 5}), tmp_path / "a.parquet")
+    write_table(read_table(tmp_path / "a.parquet"), tmp_path / "a.csv", {})
     assert (
         tmp_path / "a.csv"
     ).read_text() == "'=a,n\n'=1+1,-1\n'@SUM(1),-1\n'-2+cmd|x,-1\n-5 to 0,-1\n+47 22,-1\n"

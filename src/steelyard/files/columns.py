@@ -18,6 +18,8 @@ from steelyard.survey.labels import spelling
 
 # A column with several roles is read for the first of them.
 _ROLES = ("number", "id", "flag", "predictor", "level")
+# As levels, these are spelled as in a written text file, so that the same targets fit both.
+_CLOCKS = (pl.Duration, pl.Time)
 
 
 @dataclass
@@ -73,6 +75,8 @@ def _predictor(table: Table, name: str) -> pl.Series:
 def _levels(table: Table, name: str, *, as_spelled: bool = True) -> pl.Series:
     """Text that differs only in letter case or spaces is one level, under its commonest spelling."""
     cells = table.values(name, as_spelled=as_spelled)
+    if cells.dtype in _CLOCKS:
+        return numbers.as_text(cells).cast(pl.Enum(numbers.as_text(cells.drop_nulls().unique().sort())))
     if cells.dtype == pl.Binary:
         cells = table.text(name)
     if cells.dtype != pl.String:
@@ -100,6 +104,10 @@ def _levels(table: Table, name: str, *, as_spelled: bool = True) -> pl.Series:
 def as_read(table: Table, frame: pl.DataFrame, name: str, typed: Iterable[Any]) -> list[Any]:
     """Levels that were typed as value labels or as codes, in the form that the frame's column has."""
     typed, labels = list(typed), table.labels(name)
+    if (cells := table.data[table.find(name)]).dtype in _CLOCKS:  # also as "1 day, 6:00:00"
+        distinct = cells.drop_nulls().unique()
+        clock = dict(zip(map(spelling, distinct), numbers.as_text(distinct)))
+        return [clock.get(spelling(level), level) for level in typed]
     label_of = {spelling(code): label for code, label in labels.items()}
     code_of = {spelling(label): code for code, label in labels.items()}
     keys = [spelling(level) for level in typed]

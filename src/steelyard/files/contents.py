@@ -70,6 +70,7 @@ class Table:
     rulings: codes.Rulings = field(default_factory=codes.Rulings)
     missing_numbers: tuple[str, ...] = ()
     numeric_levels: bool = False
+    hand_typed: bool = False
     # The role of each column in use, so that it can be written in a form that reads back the same.
     roles: dict[str, str] = field(default_factory=dict)
 
@@ -295,6 +296,8 @@ class Table:
         if other_mark:
             source = f"--decimal {self.decimal!r}" if self.decimal else "the rest of the column"
             fault = f"does not have the decimal mark of {source}. Use one mark throughout."
+        elif self.hand_typed:
+            fault = "is not a number. Correct it."
         else:
             fault = "is not a number. Correct it, or name it with --missing-numbers if the value is missing."
         raise SteelyardError(f"{self.where(row)}, column {column!r}: {text[row]!r} {fault}")

@@ -118,6 +118,7 @@ def read_table(
         rulings=rulings,
         missing_numbers=tuple(str(word).strip() for word in missing),
         numeric_levels=numeric_levels,
+        hand_typed=hand_typed,
     )
 
 

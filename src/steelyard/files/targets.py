@@ -19,6 +19,7 @@ from steelyard.errors import SteelyardError, unknown
 from steelyard.files import numbers
 from steelyard.files.atomic import FilePath
 from steelyard.files.contents import Table
+from steelyard.files.delimited import inert
 from steelyard.files.formats import first_line, format_of
 from steelyard.files.layout import TOTAL, name_key
 from steelyard.files.sections import parts
@@ -380,4 +381,6 @@ def _sheet(rows: Iterable[_Row], path: Path) -> pl.DataFrame:
         rows = (row if row.total is None else row._replace(total=_figure(row.total)) for row in rows)
     schema = dict.fromkeys(_Row._fields, pl.String) | {"total": total_type}
     frame = pl.DataFrame(list(rows), schema=schema, orient="row")
+    if total_type == pl.String:
+        frame = frame.with_columns(inert(frame[name]) for name in ("variable", "level", "group"))
     return frame.drop(name for name in ("group", "kind") if not frame[name].count())

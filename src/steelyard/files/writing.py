@@ -110,6 +110,8 @@ def _carry(table: Table, names: list[str], path: Path) -> tuple[dict[str, pl.Ser
             value_labels[name] = {c: text for c, text in labels.items() if isinstance(c, str) == is_text}
         elif table.labels(name):
             cells = _without_labels(table, name, cells)
+        if format_of(path) == "text" and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+            cells = delimited.inert(cells.cast(pl.String))
         columns[name] = cells
     column_labels = {name: book.column_labels[name] for name in names if name in book.column_labels}
     return columns, Codebook(
@@ -138,11 +140,6 @@ def _write(frame: pl.DataFrame, header: list[str], path: Path, *, source: Table)
             raise SteelyardError(
                 f"Cannot write {path}: the column {listing(nested)} is nested. Try a .parquet file."
             )
-    if kind == "text" and not source.dialect:  # a text file's own cells go back as they came
-        texts = frame.select(
-            (pl.selectors.string(include_categorical=True) | pl.selectors.enum()).cast(pl.String)
-        )
-        frame = frame.with_columns(map(delimited.inert, texts))
     with atomic_write(path) as scratch:
         try:
             if kind == "Parquet":
