@@ -173,3 +173,10 @@ def test_subtotals_of_a_crossed_margin_are_skipped_but_not_a_level_named_total(s
     rows = "g*h,Total*Total,10\n,F*Total,3\n,F*a,1\n,F*b,2\n,M*Total,7\n,M*a,3\n,M*b,4"
     assert list(read_targets(saved(HEADER + rows)).counts["g", "h"].values()) == [1, 2, 3, 4]
     assert read_targets(saved(HEADER + "g,Total,4\ng,BP,3\ng,Esso,2")).size == 9
+
+
+def test_a_size_can_be_given_for_a_file_of_shares(saved):
+    targets = read_targets(saved(HEADER + "g,a,70%\ng,b,30%\nx,,20%"), size=1000)
+    assert (targets.counts["g"], targets.totals) == (pytest.approx({"a": 700, "b": 300}), {"x": 200})
+    with pytest.raises(SteelyardError, match="line 2 gives another population size"):
+        read_targets(saved(HEADER + ",,500"), size=1000)

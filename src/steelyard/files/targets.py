@@ -71,8 +71,12 @@ def read_targets(
     sheet: str | int | None = None,
     decimal: str | None = None,
     rescale: bool = False,
+    size: float | None = None,
 ) -> Targets:
-    """Read a targets file, in any format and with the options of `read`. `rescale` is that of `Targets`."""
+    """Read a targets file in any format. `encoding`, `sheet` and `decimal` are as for `read`.
+
+    `rescale` is that of `Targets`, and `size` is the population size of a file that does not state it.
+    """
     table = read_table(
         path,
         columns=_Row._fields[:3],
@@ -83,7 +87,7 @@ def read_targets(
         missing_numbers="None",
         hand_typed=True,
     )
-    return _targets_in(table, rescale)
+    return _targets_in(table, rescale, size)
 
 
 def from_text(text: str, source: Path) -> Targets:
@@ -100,7 +104,7 @@ def to_text(targets: Targets) -> str:
     return _sheet(_rows_of(targets), Path("targets.csv")).write_csv()
 
 
-def _targets_in(table: Table, rescale: bool) -> Targets:
+def _targets_in(table: Table, rescale: bool, size: float | None = None) -> Targets:
     rows = _read_rows(table)
     shares = _percentages(table, rows)
     seen: dict[tuple, int] = {}
@@ -123,10 +127,16 @@ def _targets_in(table: Table, rescale: bool) -> Targets:
                 f"{table.where(place)}: {row.variable!r} mixes percentages and counts. Use one or the other."
             )
     kept = [place for place in range(len(rows)) if not _is_sum(rows, place)]
+    asked = [_Row(level="yes", kind="rescale")] * rescale
+    if size is not None:
+        if (stated := seen.get(("size", None, None, ""))) is not None and rows[stated].total != size:
+            raise SteelyardError(f"{table.where(stated)} gives another population size. Leave out `size`.")
+        asked.append(_Row(total=size, kind="size"))
     try:
-        asked = [_Row(level="yes", kind="rescale")] * rescale
         return _assemble(
-            _shares_as_totals([rows[i] for i in kept] + asked, [shares[i] for i in kept] + [False] * rescale)
+            _shares_as_totals(
+                [rows[i] for i in kept] + asked, [shares[i] for i in kept] + [False] * len(asked)
+            )
         )
     except SteelyardError as error:
         raise SteelyardError(f"{table.path}: {error}") from error
