@@ -192,17 +192,26 @@ def _start_worker(name: str, pickled: bytes) -> None:
 def _interrupts_held() -> Iterator[None]:
     """A process started in this block is deaf to Ctrl-C even before its first line runs.
 
-    With loky alone, Ctrl-C while the workers are importing prints a traceback from each of them.
+    With loky alone, Ctrl-C while the workers are importing prints tracebacks, and can leave a worker running.
+    Here it is raised once they have all started, so that they can all be stopped.
     """
     if os.name != "posix":
         yield
         return
     ensure_running()  # the resource tracker, whose start would lift the mask
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    # The mask covers only this thread. Another can still take the signal, whose handler runs in the main one.
+    held: list[int] = []
+    in_main = threading.current_thread() is threading.main_thread()
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number)) if in_main else None
     try:
         yield
     finally:
+        if handler is not None:
+            signal.signal(signal.SIGINT, handler)
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager
