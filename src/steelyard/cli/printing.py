@@ -11,8 +11,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
+lazy import polars as pl
+
 from steelyard.files import sections
 from steelyard.files.formats import format_of
+lazy from steelyard.files.delimited import inert
 lazy from steelyard.files.writing import write_frame
 lazy from steelyard.survey.estimation import Estimates
 lazy from steelyard.survey.table import Table
@@ -38,7 +41,6 @@ _RENAMED = {
     "(lower, upper)": "(--trim-lower, --trim-upper)",
     "kind": "--replicate-kind",
 }
-_FORMULA = re.compile(r"\s*([=@]|[+-].*(\w\(|[|!]))", re.DOTALL)  # but not a level such as -5 to 0
 _OPTION = re.compile(r"""(?<!\w)'[^']*'|`([^`]+)`|\b(\w+)="(\w+)"|\b(lone_cluster)\b""")
 
 
@@ -122,10 +124,11 @@ def show(tables: Titled, form: Format, heading: str | None = "table") -> None:
 def _inert(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
     """For a text file: an apostrophe before any name or level that a spreadsheet would run as a formula."""
 
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    def safe(cells: list[Any]) -> list[Any]:
+        texts = iter(inert(pl.Series([cell for cell in cells if isinstance(cell, str)], dtype=pl.String)))
+        return [next(texts) if isinstance(cell, str) else cell for cell in cells]
 
-    return {inert(name): list(map(inert, cells)) for name, cells in columns.items()}
+    return dict(zip(safe(list(columns)), map(safe, columns.values())))
 
 
 def _text(table: Table) -> str:

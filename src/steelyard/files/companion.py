@@ -49,7 +49,10 @@ class Companion:
         return cls(
             nonresponse=weighting.nonresponse,
             calibration=[replace(step, **blank) for step, _ in weighting.steps],
-            targets=[to_text(targets) if targets else "" for _, targets in weighting.steps],
+            targets=[
+                to_text(targets.replace(size=targets.size)) if targets else ""
+                for _, targets in weighting.steps
+            ],
             **others,
         )
 

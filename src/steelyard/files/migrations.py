@@ -7,13 +7,24 @@ import csv
 from dataclasses import replace
 from typing import Any
 
+from steelyard.files.reading import Reading
 from steelyard.files.sections import Calibration, Nonresponse, Variance
+
+# Labelled codes were numbers, None was a blank, 1.10 was 1.1, the header had one row, and text was Western.
+_READING = Reading(
+    labelled_codes=["values"],
+    missing_numbers=["None"],
+    numeric_levels=True,
+    header_rows=1,
+    encoding="western",
+)
 
 
 def _recipe_1_to_2(recipe: Any) -> Any:
     calibrated = any(step.targets or step.population for step in recipe.calibration)
     return replace(
         recipe,
+        reading=_READING.under(recipe.reading),
         nonresponse=_unadjusted(recipe.nonresponse, calibrated, recipe.design.respondent),
         calibration=[_calibration(step) for step in recipe.calibration],
         # A total left out the blanks.
@@ -28,6 +39,7 @@ def _recipe_1_to_2(recipe: Any) -> Any:
 def _record_1_to_2(record: Any) -> Any:
     return replace(
         record,
+        reading=_READING.under(record.reading),
         nonresponse=_unadjusted(record.nonresponse, any(record.targets), record.design.respondent),
         calibration=[
             _unscaled(step) if text else step for step, text in zip(record.calibration, record.targets)

@@ -6,6 +6,9 @@ from typing import Literal
 
 from steelyard.files.sections import Section
 
+# The options that say what cells mean, which hold for every file of units in a run.
+MEANINGS = ("labelled_codes", "missing_numbers", "numeric_levels")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reading(Section):

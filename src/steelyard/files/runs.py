@@ -16,7 +16,7 @@ from steelyard.files.companion import Companion, companion_of
 from steelyard.files.contents import Table
 from steelyard.files.formats import format_of
 from steelyard.files.layout import name_key
-from steelyard.files.reading import Reading
+from steelyard.files.reading import MEANINGS, Reading
 from steelyard.files.recipe import Recipe
 from steelyard.files.sections import WEIGHT_COLUMN, Design, Variance, assignments
 from steelyard.files.tables import read_table
@@ -282,5 +282,5 @@ def _exported(fit: Sample, recipe: Recipe, place: dict[str, Any]) -> ReplicateWe
 
 def _reading_of(path: Path, table: Table, reading: Reading) -> Reading:
     """What it takes to read back the file that was written from a table."""
-    same_text = table.dialect is not None and format_of(path) == "text"
-    return Reading(decimal=reading.decimal, encoding=reading.encoding) if same_text else Reading()
+    encoding = (table.dialect.encoding if table.dialect else "utf-8") if format_of(path) == "text" else None
+    return Reading(header_rows=1, encoding=encoding, **reading.given("decimal", *MEANINGS))

@@ -27,7 +27,7 @@ from steelyard.files.sheet_cells import percentage_rows
 from steelyard.files.tables import read_table
 from steelyard.files.writing import write_frame
 from steelyard.survey.labels import spelling
-from steelyard.survey.targets import Columns, Targets
+from steelyard.survey.targets import COVERS, Columns, Targets
 
 CROSS = "*"
 # The cells that each kind of row fills. The first four kinds need not be named, as their cells tell them apart.
@@ -45,7 +45,7 @@ _CELLS = {
     "rescale": ("level",),
 }
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "covers": {"frame": "frame", "eligible": "eligible"},
+    "covers": {name: name for name in COVERS},
     "rescale": {"yes": True, "no": False, "true": True, "false": False},
 }
 _AMOUNTS = ("total", "group total", "minimum", "maximum", "se")
@@ -338,7 +338,7 @@ def write_template(
 
 
 def _rows_of(targets: Targets) -> Iterator[_Row]:
-    if targets.size is not None:
+    if targets.size is not None and not targets.may_be_percentages:
         yield _Row(total=targets.size)
     for name, margin in targets.counts.items():
         yield from (_count_row(name, level)._replace(total=count) for level, count in margin.items())

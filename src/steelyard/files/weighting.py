@@ -12,7 +12,7 @@ from steelyard.errors import SteelyardError
 from steelyard.files.columns import Roles, as_read, located
 from steelyard.files.contents import Table
 from steelyard.files.formats import format_of
-from steelyard.files.reading import Reading
+from steelyard.files.reading import MEANINGS, Reading
 from steelyard.files.sections import Calibration, Figures, Nonresponse, assignments, number, parts
 from steelyard.files.tables import read_table
 from steelyard.files.targets import CROSS, read_targets
@@ -93,7 +93,7 @@ def _targets(step: Calibration, reading: Reading) -> Targets | None:
         elif step.size is not None:
             raise SteelyardError("`population` has a size of its own. Leave out `size`.")
         else:
-            targets = population_targets(path, step, own)
+            targets = population_targets(path, step, replace(own, **reading.given(*MEANINGS)))
     return targets.replace(**step.given("covers"), **({"size": targets.size} if step.as_counts else {}))
 
 

@@ -122,7 +122,7 @@ class Targets:
         totals_by: Sequence[tuple[str, str]] = (),
         quantiles: Mapping[str, Sequence[float]] | None = None,
         shape: str | Sequence[str] = (),
-        covers: Literal["frame", "eligible", "auto"] = "frame",
+        covers: Literal["frame", "eligible", "auto"] = "auto",
     ) -> Targets:
         """Targets from a pandas or polars frame with one row for each unit of the population.
 
