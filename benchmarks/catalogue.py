@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 import steelyard as sy
-from steelyard.numerics.dirichlet import ConstrainedDirichlet
+from steelyard.numerics.dirichlet.law import ConstrainedDirichlet
 
 REPLICATES = 50
 DESIGN = "--weight d --respondent responded --strata h --cluster psu"
@@ -207,7 +207,7 @@ def supplied(df: Any) -> Any:
 
 def file_of(extension: str) -> Feature:
     def start(inputs: Inputs) -> Path:
-        from steelyard.files.writing import write_frame
+        from steelyard.io.writing import write_frame
 
         if not (path := inputs.folder / f"copy.{extension}").exists():
             write_frame(sy.read(inputs.folder / "sample.csv"), path)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from measure import print_row
 
-from steelyard.numerics.dirichlet import ConstrainedDirichlet
+from steelyard.numerics.dirichlet.law import ConstrainedDirichlet
 
 
 def seconds(call: Callable[[], object], repeat: int) -> float:

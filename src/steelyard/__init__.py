@@ -1,20 +1,26 @@
 """Survey weights and honest intervals for skewed populations with heavy nonresponse."""
 
-# Each name is loaded on first use, so that the command starts without NumPy or polars.
+from steelyard import presenters
 lazy from steelyard.errors import SteelyardError, SteelyardWarning
-lazy from steelyard.files.recipe import Recipe
-lazy from steelyard.files.tables import read
-lazy from steelyard.files.targets import read_targets, write_targets
-lazy from steelyard.numerics.dirichlet import ConstrainedDirichlet
-lazy from steelyard.numerics.polya import polya_mean, polya_urn
-lazy from steelyard.survey.estimation import Estimates
-lazy from steelyard.survey.plan import Plan
-lazy from steelyard.survey.replicate_weights import ReplicateWeights
-lazy from steelyard.survey.replication import Replication
+lazy from steelyard.io.tables import read
+lazy from steelyard.numerics.dirichlet.law import ConstrainedDirichlet
+lazy from steelyard.numerics.dirichlet.polya import polya_mean, polya_urn
+lazy from steelyard.recipes.recipe import Recipe
+lazy from steelyard.recipes.targets_file import read_targets, write_targets
+
+# Each name is loaded on first use, so that the command starts without NumPy or polars.
+lazy from steelyard.report import page, plots
+lazy from steelyard.simulation.plan import Plan
+lazy from steelyard.simulation.trials import simulate
+lazy from steelyard.survey.data.replicate_weights import ReplicateWeights
+lazy from steelyard.survey.data.table import Table
+lazy from steelyard.survey.data.targets import Targets
+lazy from steelyard.survey.estimates.estimates import Estimates
+lazy from steelyard.survey.estimates.replication import Replication
 lazy from steelyard.survey.sample import Sample
-lazy from steelyard.survey.simulation import simulate
-lazy from steelyard.survey.table import Table
-lazy from steelyard.survey.targets import Targets
+
+presenters.report = lambda *arguments: page.report(*arguments)
+presenters.plot = lambda *arguments: plots.plot(*arguments)
 
 __all__ = [
     "ConstrainedDirichlet",

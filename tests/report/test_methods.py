@@ -7,7 +7,7 @@ from steelyard.report.methods import paragraph
 
 
 def check(fit, present, absent=(), estimates=()):
-    text = paragraph(fit._state, estimates, list(fit.weight_summary().rows())[-1], {})
+    text = paragraph(fit._pipeline, estimates, list(fit.weight_summary().rows())[-1], {})
     assert [phrase for phrase in present if phrase not in text] == [], text
     assert [phrase for phrase in absent if phrase in text] == [], text
 

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 from html import unescape
 
 import matplotlib
@@ -172,9 +171,8 @@ def test_a_small_population_and_a_later_change_of_scale():
 
 
 def test_a_step_without_notes_raises_no_alert():
-    state = sy.Sample(POLL).trim(upper=5)._state
-    state = replace(state, calibrations=(replace(state.calibrations[0], notes=()),))
-    assert 'class="notice"' not in report(state, None, [], "Poll")
+    fit = sy.Sample(POLL).trim(upper=5)
+    assert not fit.notes and 'class="notice"' not in fit.report()
 
 
 def test_proportions_are_percentages_and_their_differences_points():
@@ -194,7 +192,7 @@ def test_labels_stand_for_the_columns_everywhere(sample, population):
     )
     fit = sample.adjust_nonresponse(by=["x", "region"], classes=8, min_respondents=6).calibrate(targets)
     labels = {"x": "Staff <b>", "y": "Sales", "region": "Area", "owns": "Q. " + "long " * 200, "absent": "A"}
-    page = report(fit._state, None, [fit.mean("y", by="region"), fit.ratio("y", "x")], "T", labels)
+    page = report(fit._pipeline, None, [fit.mean("y", by="region"), fit.ratio("y", "x")], "T", labels)
     words = re.sub("<[^>]*>", " ", page[page.index("<body>") : page.index('<section id="methods"')])
     assert not re.findall(r"\b(?:y|region|owns)\b", words)
     assert not re.findall(r"\bx\b(?! (?:True|False))", words)
@@ -206,7 +204,7 @@ def test_labels_stand_for_the_columns_everywhere(sample, population):
 
 def test_a_long_question_stands_once_above_its_rows():
     sample, question = sy.Sample(POLL), "Q.1 Do you approve of the way the mayor does her job?"
-    page = report(sample._state, None, [sample.proportion("yes", by="sex")], "T", {"yes": question})
+    page = report(sample._pipeline, None, [sample.proportion("yes", by="sex")], "T", {"yes": question})
     assert section(page, "estimates").count(question) == 1
     assert [row[:3] for row in rows(page, "estimates")] == [["1", "F", "40.0%"], ["1", "M", "40.0%"]]
 
@@ -214,10 +212,10 @@ def test_a_long_question_stands_once_above_its_rows():
 def test_a_shared_label_is_told_apart_and_a_blank_one_ignored():
     sample = sy.Sample(POLL.with_columns(z="age"))
     labels = {"age": "Rating", "yes": "Rating", "z": " "}
-    page = report(sample._state, None, [sample.mean(["age", "yes", "z"])], "T", labels)
+    page = report(sample._pipeline, None, [sample.mean(["age", "yes", "z"])], "T", labels)
     assert [row[0] for row in rows(page, "estimates")] == ["Rating (age)", "Rating (yes)", "z"]
     with pytest.raises(sy.SteelyardError, match="`labels` takes"):
-        report(sample._state, None, [], "T", ["Rating"])
+        report(sample._pipeline, None, [], "T", ["Rating"])
 
 
 def test_a_withheld_total_cannot_be_had_by_subtraction():

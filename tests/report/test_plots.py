@@ -44,7 +44,7 @@ def test_a_shape_gives_the_population(sample, population):
 def test_a_column_that_nonrespondents_lack_has_no_reference(drawn):
     df = drawn.with_columns(y=pl.when("responded").then("y"))
     figure = sy.Sample(df, respondent="responded").plot("distribution", x="y")
-    assert list(curves(figure)) == ["Respondents, design weights"]
+    assert list(curves(figure)) == ["Respondents, design weights", "Respondents, final weights"]
 
 
 @pytest.mark.parametrize("kind", ["weights_by_x", "distribution"])

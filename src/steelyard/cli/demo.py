@@ -7,11 +7,11 @@ lazy import numpy as np
 lazy import polars as pl
 
 from steelyard.cli import options, printing
-lazy from steelyard.files.runs import check_report_path, write_report
-lazy from steelyard.survey.plan import Plan
+lazy from steelyard.recipes.runs import check_report_path, write_report
+lazy from steelyard.simulation.plan import Plan
+lazy from steelyard.survey.data.table import Table
+lazy from steelyard.survey.data.targets import Targets
 lazy from steelyard.survey.sample import Sample
-lazy from steelyard.survey.table import Table
-lazy from steelyard.survey.targets import Targets
 
 UNITS, DRAWN = 5000, 400
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from steelyard.cli import options, printing
 from steelyard.errors import SteelyardError
-from steelyard.files.atomic import check_destination
-from steelyard.files.formats import format_of
-from steelyard.files.sections import Report
-lazy from steelyard.files.estimating import NOTHING
+from steelyard.io.atomic import check_destination
+from steelyard.io.formats import format_of
+from steelyard.recipes.sections import Report
+lazy from steelyard.recipes.estimating import NOTHING
 
 
 def estimate(

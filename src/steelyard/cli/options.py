@@ -10,9 +10,9 @@ from cyclopts import Group, Parameter
 
 from steelyard.cli.printing import Format
 from steelyard.errors import SteelyardError
-from steelyard.files import reading, sections
-from steelyard.files.atomic import together
-from steelyard.files.recipe import Recipe, check_recipe_path
+from steelyard.io.atomic import together
+from steelyard.recipes import reading, sections
+from steelyard.recipes.recipe import Recipe, check_recipe_path
 
 
 def flags(title: str) -> Parameter:

@@ -13,12 +13,12 @@ from typing import Any, Literal
 
 lazy import polars as pl
 
-from steelyard.files import sections
-from steelyard.files.formats import format_of
-lazy from steelyard.files.delimited import inert
-lazy from steelyard.files.writing import write_frame
-lazy from steelyard.survey.estimation import Estimates
-lazy from steelyard.survey.table import Table
+from steelyard.io.formats import format_of
+from steelyard.recipes import sections
+lazy from steelyard.io.delimited import inert
+lazy from steelyard.io.writing import write_frame
+lazy from steelyard.survey.data.table import Table
+lazy from steelyard.survey.estimates.estimates import Estimates
 
 Format = Literal["text", "csv", "json"]
 Titled = Sequence[tuple[str, "Table"]]

@@ -6,18 +6,19 @@ from typing import Annotated, Any
 
 from steelyard.cli import options, printing
 from steelyard.errors import SteelyardError
-from steelyard.files import sections
-from steelyard.files.atomic import check_destination
-from steelyard.files.reading import Reading
-from steelyard.files.recipe import Recipe
-lazy from steelyard.files import contents, estimating
-lazy from steelyard.files.columns import Roles, as_read, located
-lazy from steelyard.files.tables import read_table
-lazy from steelyard.files.weighting import FROM_POPULATION, Weighting
-lazy from steelyard.files.writing import write_table
-lazy from steelyard.survey import simulation
-lazy from steelyard.survey.plan import ADDED, Plan
-lazy from steelyard.survey.table import Table
+from steelyard.io.atomic import check_destination
+from steelyard.recipes import sections
+from steelyard.recipes.reading import Reading
+from steelyard.recipes.recipe import Recipe
+lazy from steelyard.io.contents import DataFile
+lazy from steelyard.io.tables import read_table
+lazy from steelyard.io.writing import write_table
+lazy from steelyard.recipes import estimating
+lazy from steelyard.recipes.columns import Roles, as_read, located
+lazy from steelyard.recipes.weighting import FROM_POPULATION, Weighting
+lazy from steelyard.simulation import trials
+lazy from steelyard.simulation.plan import ADDED, Plan
+lazy from steelyard.survey.data.table import Table
 
 _SIZES = "--n 150, or --n North=40 South=60"
 
@@ -59,7 +60,7 @@ class Drawing(sections.Section):
         )
         return roles
 
-    def plan(self, table: contents.Table, frame: Any) -> Plan:
+    def plan(self, table: DataFile, frame: Any) -> Plan:
         if len(self.n) == 1 and "=" not in self.n[0]:
             n = sections.number(self.n[0], int, _SIZES)
         else:
@@ -201,7 +202,7 @@ def _simulate(
     estimators = estimating.estimators(estimates, method, table, frame)
     matched = {name: weighting.matched(table, frame) for name, weighting in weightings.items()}
     with located(table):
-        return simulation.simulate(frame, drawing.plan(table, frame), matched, estimators, **settings)
+        return trials.simulate(frame, drawing.plan(table, frame), matched, estimators, **settings)
 
 
 def _for_people(table: Any) -> printing.Titled:

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from steelyard.cli import options, printing
 from steelyard.errors import SteelyardError
-from steelyard.files import sections
-from steelyard.files.atomic import check_destination
-from steelyard.files.reading import Reading
-lazy from steelyard.files.columns import Roles
-lazy from steelyard.files.tables import read_table
-lazy from steelyard.files.targets import write_targets, write_template
-lazy from steelyard.files.weighting import margins, population_targets
-lazy from steelyard.survey.frame import names
+from steelyard.io.atomic import check_destination
+from steelyard.recipes import sections
+from steelyard.recipes.reading import Reading
+lazy from steelyard.io.tables import read_table
+lazy from steelyard.recipes.columns import Roles
+lazy from steelyard.recipes.targets_file import write_targets, write_template
+lazy from steelyard.recipes.weighting import margins, population_targets
+lazy from steelyard.survey.data.frame import names
 
 
 def targets(

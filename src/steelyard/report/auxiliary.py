@@ -1,45 +1,38 @@
 """The numeric column that a report follows, and its distribution inside and outside the respondents."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, Mask, divide, sums
-from steelyard.survey.state import State
+from steelyard.numerics.core.arrays import Floats, Mask, divide, sums
+from steelyard.survey.steps.calibration import CalibrationStep
+from steelyard.survey.steps.diagnostics import adjustment
+from steelyard.survey.steps.pipeline import Pipeline
 
 POPULATION, FULL_SAMPLE = "Population", "Full sample, design weights"
 BEFORE, AFTER = "Respondents, design weights", "Respondents, final weights"
 _POINTS = 200
 
 
-def first_used(state: State) -> str | None:
+def first_used(pipeline: Pipeline) -> str | None:
     """The first column that the weighting used as a quantity: neither as codes nor as a yes or no."""
-    for name in _quantities(state):
-        values = state.origin.frame.values(name)[state.origin.status.respondent]
+    for name in _quantities(pipeline):
+        values = pipeline.data.frame.values(name)[pipeline.data.status.respondent]
         if ((values > values.min()) & (values < values.max())).any():
             return name
     return None
 
 
-def cut_columns(options: Mapping) -> dict[str, int]:
-    """The columns of a nonresponse step that were named for cutting, with the number of groups."""
-    classes = options["classes"]
-    return (
-        dict(classes)
-        if isinstance(classes, Mapping)
-        else dict.fromkeys(options["by"] if classes else (), classes)
-    )
-
-
-def _quantities(state: State) -> Iterator[str]:
-    if state.response is not None:
-        options = state.response.options
-        for name in (*cut_columns(options), *options["propensity"]):
-            if state.origin.frame.is_numeric(name) and name not in options["categorical"]:
+def _quantities(pipeline: Pipeline) -> Iterator[str]:
+    if (step := adjustment(pipeline)) is not None:
+        for name in (*step.cut_columns, *step.options["propensity"]):
+            if pipeline.data.frame.is_numeric(name) and name not in step.options["categorical"]:
                 yield name
-    for step in state.calibrations:
-        yield from (row.variable for row in step.rows if row.variable is not None and row.kind != "count")
+    for constraints in (each.constraints for each in pipeline.of_kind(CalibrationStep)):
+        yield from (
+            each.variable for each in constraints if each.variable is not None and each.kind != "count"
+        )
 
 
 @dataclass(frozen=True)
@@ -51,10 +44,10 @@ class Distribution:
     source: str
 
 
-def distribution(state: State, name: str) -> Distribution:
+def distribution(pipeline: Pipeline, name: str) -> Distribution:
     """Against the population if the targets hold its shape, or else against the best that the sample offers."""
-    origin, status = state.origin, state.origin.status
-    values = origin.frame.values(name)
+    data, status = pipeline.data, pipeline.data.status
+    values = data.frame.values(name)
     known = np.isfinite(values)
     rows, curves = status.respondent, {}
 
@@ -62,7 +55,7 @@ def distribution(state: State, name: str) -> Distribution:
         running = np.cumsum(sums(bins, weights * (mask & known), len(points)))
         return divide(running, running[-1:])
 
-    shaped = [s for s in state.calibrations if not s.operation.trims and name in s.options["targets"].shape]
+    shaped = [step for step in pipeline.of_kind(CalibrationStep) if name in step.options["targets"].shape]
     if shaped:
         points, counts = np.array(sorted(shaped[-1].options["targets"].shape[name].items())).T
         # A point of a shape stands for the units nearest to it.
@@ -80,7 +73,7 @@ def distribution(state: State, name: str) -> Distribution:
         bins = np.searchsorted(points[:-1], values)
         source = "The population's distribution was not given, "
         if whole:
-            curves[FULL_SAMPLE] = cumulative(origin.weights, sampled)
+            curves[FULL_SAMPLE] = cumulative(data.weights, sampled)
             source += "so the full sample, with its nonrespondents, stands for it."
         else:
             source += (
@@ -88,9 +81,9 @@ def distribution(state: State, name: str) -> Distribution:
                 if status.lost.any()
                 else ("and the data hold no nonrespondents.")
             )
-    curves[BEFORE] = cumulative(origin.weights, rows)
-    if state.steps:
-        curves[AFTER] = cumulative(state.current, rows)
+    curves[BEFORE] = cumulative(data.weights, rows)
+    if pipeline.steps:
+        curves[AFTER] = cumulative(pipeline.current, rows)
     return Distribution(points, curves, source)
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, Ints, Mask, sums
-from steelyard.numerics.estimands import Difference, Estimand, Gini, Quantile, Scope
-from steelyard.survey.estimation import Estimates
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, sums
+from steelyard.numerics.estimands.domains import Domains
+from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.survey.estimates.estimates import Estimates
 
 FEWEST = 3  # of two respondents, each could work out the other's answer
 _FEW = f"Withheld: an estimate from fewer than {FEWEST} respondents would reveal their answers."
@@ -28,52 +29,51 @@ class Withheld:
 
 def withheld(estimates: Sequence[Estimates]) -> list[Withheld]:
     """One for each table. The tables are judged together, since one can be subtracted from another."""
-    scopes: dict[str, list[Scope]] = {}
-    for item in (item for table in estimates for item in table._items):
-        if _adds_up(inner := _inner(item.estimand)):
-            known = scopes.setdefault(item.labels["variable"], [])
-            if not any(np.array_equal(scope.domain, inner.scope.domain) for scope in known):  # type: ignore[arg-type]
-                known.append(inner.scope)
-    return [_table(table, scopes) for table in estimates]
+    shown: dict[str, list[Domains]] = {}
+    for item in (item for table in estimates for item in table.basis.items if item.estimand.adds_up):
+        known, domains = shown.setdefault(item.labels["variable"], []), item.estimand.domains
+        if not any(np.array_equal(other.codes, domains.codes) for other in known):  # type: ignore[arg-type]
+            known.append(domains)
+    return [_table(table, shown) for table in estimates]
 
 
-def _inner(estimand: Estimand) -> Estimand:
-    return estimand.estimand if isinstance(estimand, Difference) else estimand
-
-
-def _adds_up(estimand: Estimand) -> bool:
-    return not isinstance(estimand, Quantile | Gini)
-
-
-def _table(table: Estimates, scopes: dict[str, list[Scope]]) -> Withheld:
-    reasons: list[str] = []
-    figures = (np.split(table[key], len(table._items)) for key in ("estimate", "lower", "upper"))
-    for item, estimate, lower, upper in zip(table._items, *figures):
-        estimand, inner = item.estimand, _inner(item.estimand)
-        few = (inner.scope.rows > 0) & (inner.scope.rows < FEWEST)
+def _table(table: Estimates, shown: dict[str, list[Domains]]) -> Withheld:
+    """A function of estimates is withheld if any of them is."""
+    basis, reasons = table.basis, list[str]()
+    figures = (
+        np.split(getattr(basis.assessment.figures, key), len(basis.items))
+        for key in ("estimate", "lower", "upper")
+    )
+    for item, estimate, lower, upper in zip(basis.items, *figures):
+        estimand, domains = item.estimand, item.estimand.domains
+        few = (domains.respondents > 0) & (domains.respondents < FEWEST)
         why = np.full(len(few), "", object)
-        if _adds_up(inner):
-            why[_with_complements(inner.scope, few, scopes[item.labels["variable"]])] = _COMPLEMENT
-        elif isinstance(estimand, Quantile):
-            for limit in (lower, upper):
+        if estimand.adds_up:
+            why[_with_complements(domains, few, shown[item.labels["variable"]])] = _COMPLEMENT
+        if estimand.is_an_answer:
+            for limit in (lower, upper) if basis.coefficients is None else ():
                 for beyond, level in _tails(estimand, limit):
                     why[(beyond == 0) & (level > 0) & (level < FEWEST)] = _LIMIT
             for beyond, level in _tails(estimand, estimate):
                 why[(beyond + level < FEWEST) & np.isfinite(estimate)] = _EXTREME
         why[few] = _FEW
-        reasons += [max(why[estimand.signs != 0])] if isinstance(estimand, Difference) else why.tolist()
+        reasons += why.tolist()
+    if basis.coefficients is not None:
+        reasons = [
+            max((reasons[row] for row in np.flatnonzero(used)), default="") for used in basis.coefficients
+        ]
     return Withheld(np.array([reason not in ("", _LIMIT) for reason in reasons]), reasons)
 
 
-def _tails(quantile: Quantile, values: Floats) -> list[tuple[Floats, Floats]]:
+def _tails(quantile: Estimand, values: Floats) -> list[tuple[Floats, Floats]]:
     """Below and above each domain's value: the number of respondents beyond it, and the number at it."""
-    scope, y = quantile.scope, quantile.y
-    value = scope.by_row(values)
-    level = scope.sum(scope.ones * (y == value))
-    return [(scope.sum(scope.ones * side), level) for side in (y < value, y > value)]
+    domains, y = quantile.domains, quantile.y
+    value = domains.by_row(values)
+    level = domains.sum(domains.ones * (y == value))
+    return [(domains.sum(domains.ones * side), level) for side in (y < value, y > value)]
 
 
-def _with_complements(scope: Scope, few: Mask, others: Sequence[Scope]) -> Mask:
+def _with_complements(domains: Domains, few: Mask, others: Sequence[Domains]) -> Mask:
     """Add the smallest domains, until those withheld within any larger domain on the page hold enough together."""
     hidden = few.copy()
     if not few.any():
@@ -81,26 +81,26 @@ def _with_complements(scope: Scope, few: Mask, others: Sequence[Scope]) -> Mask:
     groupings = [
         groups
         for other in others
-        if not np.array_equal(other.domain, scope.domain)  # type: ignore[arg-type]
-        for groups in _groupings(scope, other)
+        if not np.array_equal(other.codes, domains.codes)  # type: ignore[arg-type]
+        for groups in _groupings(domains, other)
     ]
-    by_size = np.argsort(scope.rows, kind="stable")
+    by_size = np.argsort(domains.respondents, kind="stable")
     while True:
         before = hidden.sum()
         for groups in groupings:
-            held = sums(groups, scope.rows * hidden, 0)
+            held = sums(groups, domains.respondents * hidden, 0)
             exposed = ((held > 0) & (held < FEWEST))[groups]
-            shown = by_size[(exposed & ~hidden & (scope.rows > 0))[by_size]]
+            shown = by_size[(exposed & ~hidden & (domains.respondents > 0))[by_size]]
             hidden[shown[np.unique(groups[shown], return_index=True)[1]]] = True
         if hidden.sum() == before:
             return hidden
 
 
-def _groupings(scope: Scope, other: Scope) -> list[Ints]:
+def _groupings(domains: Domains, other: Domains) -> list[Ints]:
     """Groups of domains whose sum the other table gives: all of them, and its own domains if they nest these."""
-    whole = np.zeros(scope.count, np.intp)
-    if scope.domain is None or other.domain is None:
+    whole = np.zeros(domains.count, np.intp)
+    if domains.codes is None or other.codes is None:
         return [whole]
-    own, theirs, parents = scope.domain[scope.inside], other.domain[scope.inside], whole.copy()
+    own, theirs, parents = domains.codes[domains.inside], other.codes[domains.inside], whole.copy()
     parents[own] = theirs
     return [parents, whole] if (parents[own] == theirs).all() else [whole]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.core.arrays import Floats
 from steelyard.report.disclosure import Withheld
 from steelyard.report.tables import Grid
-from steelyard.report.wording import Labels, columns, named, opening, quantity, rounded
-from steelyard.survey.estimation import Estimates
-from steelyard.survey.state import State
+from steelyard.survey.data.wording import Labels, columns, named, opening, rounded
+from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.steps.pipeline import Pipeline
 
 SHOWN = 10
 _MOST_ESTIMANDS = 20
@@ -19,18 +19,18 @@ _BANDS = ("under 0.1", "0.1 to 0.25", "0.25 to 0.5", "0.5 to 1", "1 to 2", "over
 
 
 def influential(
-    state: State, estimates: Sequence[Estimates], withheld: Sequence[Withheld], labels: Labels
+    pipeline: Pipeline, estimates: Sequence[Estimates], withheld: Sequence[Withheld], labels: Labels
 ) -> Grid:
     """By their largest effect on an estimate, or by weight if no estimate can rank them."""
-    effects, causes, titles = _effects(state, estimates, withheld, labels)
+    effects, causes, titles = _effects(pipeline, estimates, withheld, labels)
     ranked = effects.any()
-    key = effects if ranked else np.abs(state.weights)
-    rows = np.flatnonzero(state.origin.status.respondent & (key > 0))
+    key = effects if ranked else np.abs(pipeline.weights)
+    rows = np.flatnonzero(pipeline.data.status.respondent & (key > 0))
     rows = rows[np.argsort(-key[rows], kind="stable")[:SHOWN]]
     cells = [
         [
             f"{row + 1}",
-            *map(rounded, (state.origin.weights[row], state.weights[row])),
+            *map(rounded, (pipeline.data.weights[row], pipeline.weights[row])),
         ]
         for row in rows.tolist()
     ]
@@ -51,33 +51,33 @@ def influential(
 
 
 def _effects(
-    state: State, estimates: Sequence[Estimates], withheld: Sequence[Withheld], labels: Labels
+    pipeline: Pipeline, estimates: Sequence[Estimates], withheld: Sequence[Withheld], labels: Labels
 ) -> tuple[Floats, np.ndarray, list[str]]:
     """Each row's largest score over a standard error, and which of the titles it belongs to.
 
     A yes or no is passed over, because the top rows would be a list of those who gave the rarer answer. No
     domain is named, for the same reason.
     """
-    weights, titles = state.weights, list[str]()
+    weights, titles = pipeline.weights, list[str]()
     effects, causes = np.zeros(len(weights)), np.zeros(len(weights), int)
     for table, hidden in zip(estimates, withheld):
+        if table.basis.coefficients is not None:
+            continue
         usable = (table["se"] > 1e-9 * np.abs(table["estimate"])) & ~hidden.estimate
         for item, errors in zip(
-            table._items, np.split(np.where(usable, table["se"], np.inf), len(table._items))
+            table.basis.items, np.split(np.where(usable, table["se"], np.inf), len(table.basis.items))
         ):
-            estimand, scope = item.estimand, item.estimand.scope
+            estimand, domains = item.estimand, item.estimand.domains
             if len(titles) == _MOST_ESTIMANDS or np.isinf(errors).all():
                 continue
-            answers = estimand.y[scope.inside]
+            answers = estimand.y[domains.inside]
             if not ((answers > answers.min()) & (answers < answers.max())).any():
                 continue
-            influence = estimand.influence(weights, estimand.value(weights))
-            scores = state.linearization.scores(influence, scope.domain, scope.count).own
-            effect = np.abs(scores) / scope.by_row(errors) * state.origin.status.respondent
+            influence = estimand.linearised(weights, estimand.value(weights))
+            scores = pipeline.linearization.scores(influence, domains).sampling
+            effect = np.abs(scores) / domains.by_row(errors) * pipeline.data.status.respondent
             causes[effect > effects] = len(titles)
             effects = np.fmax(effects, effect)
-            within = f" by {columns(table._request.by, labels)}" * bool(table._request.by)
-            titles.append(
-                f"{opening(quantity(table.kind))} of {named(item.labels['variable'], labels)}{within}"
-            )
+            within = f" by {columns(table.by, labels)}" * bool(table.by)
+            titles.append(f"{opening(table.title)} of {named(item.labels['variable'], labels)}{within}")
     return effects, causes, titles

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from steelyard.errors import SteelyardError
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.core.arrays import Floats
 from steelyard.report import auxiliary, scale
-from steelyard.report.wording import Labels, label, named, rounded
-from steelyard.survey import options
-from steelyard.survey.state import State
+from steelyard.survey.data import checks
+from steelyard.survey.data.wording import Labels, label, named, rounded
+from steelyard.survey.steps.pipeline import Pipeline
 
 KINDS = ("weights", "weights_by_x", "distribution")
 MOST_POINTS = 1000
@@ -38,19 +38,19 @@ class Plot(Figure):
         return picture.getvalue()
 
 
-def plot(state: State, kind: str, x: str | None, labels: Labels | None = None) -> Plot:
+def plot(pipeline: Pipeline, kind: str, x: str | None, labels: Labels | None = None) -> Plot:
     """See `Sample.plot`."""
     figure = Plot(figsize=(4.7, 3.4), layout="constrained")
-    if options.choice("kind of plot", kind, KINDS) == "weights":
+    if checks.choice("kind of plot", kind, KINDS) == "weights":
         if x is not None:
             raise SteelyardError('The plot "weights" has no `x`. Use "weights_by_x", or leave `x` out.')
-        _weights(figure, state)
+        _weights(figure, pipeline)
     else:
-        if (x := auxiliary.first_used(state) if x is None else x) is None:
-            raise SteelyardError(f'The weighting used no numeric column, so name one as `x` for "{kind}".')
-        if not np.isfinite(state.origin.frame.values(x)[state.origin.status.respondent]).any():
-            raise SteelyardError(f"No respondent has a value of {x!r}. Choose another column as `x`.")
-        (_weights_by_x if kind == "weights_by_x" else _distribution)(figure, state, x, named(x, labels))
+        if (x := auxiliary.first_used(pipeline) if x is None else x) is None:
+            raise SteelyardError(t'The weighting used no numeric column, so name one as `x` for "{kind}".')
+        if not np.isfinite(pipeline.data.frame.values(x)[pipeline.data.status.respondent]).any():
+            raise SteelyardError(t"No respondent has a value of {x!r}. Choose another column as `x`.")
+        (_weights_by_x if kind == "weights_by_x" else _distribution)(figure, pipeline, x, named(x, labels))
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(_GREY)
@@ -58,8 +58,8 @@ def plot(state: State, kind: str, x: str | None, labels: Labels | None = None) -
     return figure
 
 
-def _weights(figure: Plot, state: State) -> None:
-    axes, stages = figure.subplots(), scale.stages(state)
+def _weights(figure: Plot, pipeline: Pipeline) -> None:
+    axes, stages = figure.subplots(), scale.stages(pipeline)
     shown = [auxiliary.spaced(weights, max(MOST_POINTS // len(stages), 2)) for weights in stages.values()]
     for row, (weights, dots) in enumerate(zip(stages.values(), shown)):
         scatter = (np.arange(len(dots)) * 0.618034 + 0.5) % 1 - 0.5
@@ -72,7 +72,7 @@ def _weights(figure: Plot, state: State) -> None:
     _axis(axes, "x", "Weight", np.concatenate(shown))
     meaning = "respondents" if len(shown[0]) == len(stages["design"]) else "evenly spaced quantiles"
     figure.caption = f"The weights at each step. Dots are {meaning}, and bars show the median and quartiles."
-    figure.caption += _rescaled(float(scale.jumps(state).prod()))
+    figure.caption += _rescaled(float(scale.jumps(pipeline).prod()))
 
 
 def _rescaled(factor: float) -> str:
@@ -80,31 +80,32 @@ def _rescaled(factor: float) -> str:
     return note * (factor != 1)
 
 
-def _weights_by_x(figure: Plot, state: State, name: str, shown: str) -> None:
-    axes, values = figure.subplots(), state.origin.frame.values(name)
-    rows = np.flatnonzero(state.origin.status.respondent & np.isfinite(values))
+def _weights_by_x(figure: Plot, pipeline: Pipeline, name: str, shown: str) -> None:
+    axes, values = figure.subplots(), pipeline.data.frame.values(name)
+    rows = np.flatnonzero(pipeline.data.status.respondent & np.isfinite(values))
     figure.caption = f"The respondents' weights against {shown}."
     if len(rows) > MOST_POINTS:
         ends = np.r_[:_EXTREMES, -_EXTREMES:0]
         extreme = [
-            rows[np.argpartition(key[rows], [_EXTREMES, -_EXTREMES])[ends]] for key in (values, state.weights)
+            rows[np.argpartition(key[rows], [_EXTREMES, -_EXTREMES])[ends]]
+            for key in (values, pipeline.weights)
         ]
         chosen = np.random.default_rng(0).choice(rows, MOST_POINTS - 4 * _EXTREMES, replace=False)
         total, rows = len(rows), np.unique(np.concatenate([chosen, *extreme]))
         figure.caption += f" Of {total:,}, it shows the most extreme on each axis and others at random."
-    factor = float(scale.jumps(state).prod())
+    factor = float(scale.jumps(pipeline).prod())
     figure.caption += _rescaled(factor)
-    x, design, final = values[rows], factor * state.origin.weights[rows], state.weights[rows]
+    x, design, final = values[rows], factor * pipeline.data.weights[rows], pipeline.weights[rows]
     axes.plot(x, design, "+", color=_GREY, markersize=4, markeredgewidth=0.7, label="Design weight")
-    if state.steps:
+    if pipeline.steps:
         axes.plot(x, final, ".", color=_BLUE, alpha=0.6, markeredgewidth=0, label="Final weight")
     _axis(axes, "x", shown, x)
     _axis(axes, "y", "Weight", np.append(design, final))
     figure.legend(loc="outside upper right", ncols=2, frameon=False, fontsize=9, markerscale=1.6)
 
 
-def _distribution(figure: Plot, state: State, name: str, shown: str) -> None:
-    found = auxiliary.distribution(state, name)
+def _distribution(figure: Plot, pipeline: Pipeline, name: str, shown: str) -> None:
+    found = auxiliary.distribution(pipeline, name)
     (base_name, base), *others = found.curves.items()
     panels = figure.subplots(2, sharex=True, height_ratios=[3, 2]) if others else [figure.subplots()]
     figure.set_figheight(4.2 if others else 3.4)

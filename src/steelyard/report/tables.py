@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.core.arrays import Floats
 from steelyard.report.disclosure import Withheld
-from steelyard.report.wording import (
+from steelyard.survey.data.table import figure
+from steelyard.survey.data.wording import (
     Labels,
     columns,
     for_readers,
@@ -18,13 +19,12 @@ from steelyard.report.wording import (
     named,
     opening,
     percent,
-    quantity,
     rounded,
 )
-from steelyard.survey import diagnostics
-from steelyard.survey.estimation import Estimates
-from steelyard.survey.state import State
-from steelyard.survey.table import figure
+from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.steps import diagnostics
+from steelyard.survey.steps.diagnostics import adjustment
+from steelyard.survey.steps.pipeline import Pipeline
 
 MOST_ROWS = 500
 MOST_ESTIMATES = 2000
@@ -43,15 +43,16 @@ class Grid:
     title: str = ""
 
 
-def r_indicator_known(state: State) -> bool:
+def r_indicator_known(pipeline: Pipeline) -> bool:
     """One class gives everybody the same propensity, which says nothing of how representative they are."""
-    return state.response is not None and (state.response.classes is None or len(state.response.classes) > 1)
+    step = adjustment(pipeline)
+    return step is not None and (step.classes is None or len(step.classes) > 1)
 
 
-def response(state: State) -> Grid | None:
-    if not state.origin.status.lost.any():
+def response(pipeline: Pipeline) -> Grid | None:
+    if not pipeline.data.status.lost.any():
         return None
-    rates, notes = diagnostics.response_rates(state), []
+    rates, notes = diagnostics.response_rates(pipeline), []
     outcomes = {
         "respondent": "Respondents",
         "nonrespondent": "Nonrespondents",
@@ -71,7 +72,7 @@ def response(state: State) -> Grid | None:
             "share that was found among the others."
         )
     rows += [[title, *map(percent, rates[key])] for key, title in kinds.items()]
-    if r_indicator_known(state):
+    if r_indicator_known(pipeline):
         rows.append(["R-indicator", *(f"{value:.2f}" for value in rates["r_indicator"])])
         notes.append(
             "The R-indicator is 1 less twice the standard deviation of the fitted response propensities. It is 1 when "
@@ -88,10 +89,10 @@ def worst(badness: Floats, which: str) -> tuple[list[int], list[str]]:
     return kept, [f"The table shows {MOST_ROWS} of {len(badness):,} {which}."] * (len(badness) > MOST_ROWS)
 
 
-def classes(state: State, labels: Labels) -> Grid | None:
-    if state.response is None or (table := state.response.classes) is None:
+def classes(pipeline: Pipeline, labels: Labels) -> Grid | None:
+    if (step := adjustment(pipeline)) is None or (table := step.classes) is None:
         return None
-    by = state.response.options["by"]
+    by = step.options["by"]
     kept, notes = worst(-table["response_rate"], "classes: those with the lowest response rates")
     rows = [
         [
@@ -102,7 +103,7 @@ def classes(state: State, labels: Labels) -> Grid | None:
         ]
         for i in kept
     ]
-    merges = [label(_relabelled(for_readers(note), by, labels), 2000) for note in state.response.notes]
+    merges = [label(_relabelled(for_readers(note), by, labels), 2000) for note in step.notes]
     return Grid(["Class", "Sampled", "Respondents", "Weighted rate"], rows, notes=[*merges, *notes])
 
 
@@ -138,7 +139,7 @@ def weights(summary: Sequence[dict[str, Any]]) -> Grid:
 
 def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -> Grid:
     """The first `most` rows, each rounded as its standard error warrants."""
-    names, by = list(takewhile(lambda name: name != "estimate", table.columns)), table._request.by
+    names, by = list(takewhile(lambda name: name != "estimate", table.columns)), table.by
     own = names[: len(names) - len(by)]
     longest = max(len(named(name, labels)) for name in table["variable"][:most])
     headed, last = len(names) > 1 and longest > _LONGEST_REPEATED, None
@@ -162,7 +163,7 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
         notes.append("The SE is in percentage points.")
     headings = [*(name.capitalize() for name in own), *(named(name, labels) for name in by)]
     headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n"]
-    title = opening(quantity(table.kind))
+    title = opening(table.title)
     return Grid(headings, rows, len(names), notes, f"{title} by {columns(by, labels)}" if by else title)
 
 

@@ -2,29 +2,30 @@
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats, divide
+from steelyard.numerics.core.arrays import Floats, divide
 from steelyard.report import scale
 from steelyard.report.tables import Grid, worst
-from steelyard.report.wording import Labels, columns, label, named, percent, rounded
-from steelyard.survey import diagnostics
-from steelyard.survey.matching import Row
-from steelyard.survey.state import CalibrationStep, State
-from steelyard.survey.table import figure
+from steelyard.survey.data.table import figure
+from steelyard.survey.data.wording import Labels, columns, label, named, percent, rounded
+from steelyard.survey.steps import diagnostics
+from steelyard.survey.steps.calibration import CalibrationStep
+from steelyard.survey.steps.matching import Constraint
+from steelyard.survey.steps.pipeline import Pipeline
 
 _HEADINGS = ["", "Target", "Before", "Gap", "Final", "Gap"]
 
 
-def grids(state: State, labels: Labels) -> list[Grid]:
+def grids(pipeline: Pipeline, labels: Labels) -> list[Grid]:
     """One table for each calibration."""
-    steps = [(place, step) for place, step in enumerate(state.calibrations) if not step.operation.trims]
+    steps = [(place, step) for place, step in enumerate(pipeline.steps) if isinstance(step, CalibrationStep)]
     if not steps:
         return []
-    balance, jumps, out, start = diagnostics.balance(state), scale.jumps(state), [], 0
+    balance, jumps, out, start = diagnostics.balance(pipeline), scale.jumps(pipeline), [], 0
     for number, (place, step) in enumerate(steps, 1):
         target, *found = (
-            balance[key][start : start + len(step.rows)] for key in ("target", "before", "after")
+            balance[key][start : start + len(step.constraints)] for key in ("target", "before", "after")
         )
-        start += len(step.rows)
+        start += len(step.constraints)
         rows, notes = _compared(step, target, found, [jumps[place], 1 / jumps[place + 1 :].prod()], labels)
         out.append(Grid(_HEADINGS, rows, notes=notes, title=f"Calibration {number}" * (len(steps) > 1)))
     return out
@@ -36,15 +37,15 @@ def _compared(
     """`found` is what the incoming and the final weights give, and `factors` put each on the targets' scale."""
     scaled = [values * factor for values, factor in zip(found, factors)]
     size, as_shares = step.weights[step.operation.counted].sum(), factors != [1, 1]
-    shape = np.array([row.kind == "shape" for row in step.rows])
-    low, high = np.array([(row.low, row.high) for row in step.rows]).T
+    shape = np.array([row.kind == "shape" for row in step.constraints])
+    low, high = np.array([(row.low, row.high) for row in step.constraints]).T
     target = np.where(low < high, np.clip(scaled[1], low, high), target)
     gaps = [divide(values - np.clip(values, low, high), np.abs(target)) for values in scaled]
     hard = np.flatnonzero(~shape)
     kept, notes = worst(np.abs(gaps[0][hard]), "targets: those that were furthest off before")
     rows, names = [], _names(step, labels)
     for i in hard[kept].tolist():
-        row, largest = step.rows[i], max(abs(target[i]), abs(scaled[0][i]))
+        row, largest = step.constraints[i], max(abs(target[i]), abs(scaled[0][i]))
         if as_shares and row.kind in ("count", "quantile"):
             cells = [percent(target[i] / size)]
             for values in scaled:
@@ -59,17 +60,17 @@ def _compared(
         rows.append([_title(row, names), *cells])
     for which, factor in zip(("incoming", "final"), factors):
         if factor != 1:
-            totals = any(row.kind in ("total", "range", "estimate") for row in step.rows)
+            totals = any(row.kind in ("total", "range", "estimate") for row in step.constraints)
             notes.append(
                 f"The {which} weights are on another scale than these targets, so counts are compared as shares"
                 + (f", and totals after multiplying those weights by {rounded(factor)}." if totals else ".")
             )
-    if any(row.kind == "estimate" for row in step.rows):
+    if any(row.kind == "estimate" for row in step.constraints):
         notes.append(
             "A target that is itself an estimate is met only as closely as its standard error warrants."
         )
     if shape.any():
-        shaped = columns((row.variable for row in step.rows if row.kind == "shape"), labels)
+        shaped = columns((row.variable for row in step.constraints if row.kind == "shape"), labels)
         was, left = (np.linalg.norm((values - target)[shape]) for values in scaled)
         change = f" The imbalance is {left / was:.0%} of what it was." if was > 1e-9 * target[0] else ""
         notes.append(f"The weights were also softly balanced on the distribution of {shaped}.{change}")
@@ -88,7 +89,7 @@ def _names(step: CalibrationStep, labels: Labels) -> Labels:
     return {**labels, **{" x ".join(map(str, key)): named(key, labels) for key in crossed}}
 
 
-def _title(row: Row, labels: Labels) -> str:
+def _title(row: Constraint, labels: Labels) -> str:
     if row.kind == "size":
         return "Population size"
     name = named(row.variable, labels)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from steelyard.numerics.arrays import Floats
+from steelyard.numerics.core.arrays import Floats
+from steelyard.survey.data.targets import Targets
 from steelyard.survey.sample import Sample
-from steelyard.survey.targets import Targets
 
 CLASSES = 5  # the paper does not give its weighting classes
 CAP = 5
@@ -22,7 +23,7 @@ class Method:
     variance: str = "linearization"
 
 
-def _adjusted(sample: Sample, split: str = "equal") -> Sample:
+def _adjusted(sample: Sample, split: Literal["equal", "proportional"] = "equal") -> Sample:
     """With full response there are no classes, and the design weights stand."""
     return sample if sample.weights.all() else sample.adjust_nonresponse(by="x", classes=CLASSES, split=split)
 

@@ -1,6 +1,5 @@
 """The simulation study of Meeden, Almquist and Geyer: their section 4, and the shift of y in their section 2."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -9,18 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steelyard.errors import SteelyardError, SteelyardWarning
-from steelyard.numerics import parallel
-from steelyard.numerics.arrays import Floats
+from steelyard.errors import SteelyardError
+from steelyard.numerics.core import parallel
+from steelyard.numerics.core.arrays import Floats
+from steelyard.simulation.plan import Drawer, Plan
+from steelyard.simulation.trials import MOST_SAMPLES, Simulation, quietly, simulate
 from steelyard.studies import methods
 from steelyard.studies.methods import CHT, HT, LINEAR, REGRESSION, WD, Method, paired_ratio
 from steelyard.studies.populations import populations
-from steelyard.survey import options
-from steelyard.survey.frame import Frame
-from steelyard.survey.plan import Drawer, Plan
-from steelyard.survey.simulation import MOST_SAMPLES, Simulation, simulate
-from steelyard.survey.table import Table
-from steelyard.survey.targets import Targets
+from steelyard.survey.data import checks
+from steelyard.survey.data.frame import Frame
+from steelyard.survey.data.table import Table
+from steelyard.survey.data.targets import Targets
 
 Row = dict[str, Any]
 VARIABLES = ("y1", "y2", "y3")
@@ -43,7 +42,7 @@ def study(
     workers: the most processes to use. The tables do not depend on it.
     full: False gives the main comparison alone.
     """
-    trials = Trials(options.seed(rng), options.whole("samples", samples, 2, MOST_SAMPLES), workers)
+    trials = Trials(checks.seed(rng), checks.whole("samples", samples, 2, MOST_SAMPLES), workers)
     parts = {
         "Main comparison: error relative to WD": _main,
         "Mean weights at the quantiles of x": _weights,
@@ -126,7 +125,7 @@ def _main(trials: Trials) -> Iterator[Row]:
 def _weights_at_quantiles(drawer: Drawer, seed: int, targets: Targets, method: Method, index: int) -> Floats:
     drawn = drawer.rows(seed, index)
     try:
-        with warnings.catch_warnings(action="ignore", category=SteelyardWarning):
+        with quietly():
             weights = method.weigh(RANDOM.sample(drawn), targets).weights
     except SteelyardError:
         return np.full(len(QUANTILES), np.nan)

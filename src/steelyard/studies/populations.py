@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from steelyard.survey import options
+from steelyard.survey.data import checks
 
 SIZE = 10_000
 LOG_MEAN, LOG_SD = np.e**0.5 / 2, (np.e**2 - 2 * np.e) ** 0.5 / 2
@@ -20,7 +20,7 @@ def populations(rng: Any = 1, *, size: int = SIZE) -> pl.DataFrame:
     response: the chance of responding. It falls from 0.4 to 0.2, gets noise of 0.05, and is rescaled to that range.
     v: the size to which the second design is proportional, from 0.3 to 0.8.
     """
-    generator, size = np.random.default_rng(options.seed(rng)), options.whole("size", size, 2)
+    generator, size = np.random.default_rng(checks.seed(rng)), checks.whole("size", size, 2)
     x = np.sort(generator.lognormal(LOG_MEAN, LOG_SD, size))
     response = generator.normal(np.linspace(0.4, 0.2, size), 0.05)
     return pl.DataFrame(

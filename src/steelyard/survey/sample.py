@@ -1,72 +1,83 @@
 """The sample: declare the design once, then weight and estimate."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from steelyard import presenters
 from steelyard.errors import SteelyardError
-from steelyard.numerics.arrays import Floats
-from steelyard.numerics.posterior import DRAWS, draw_weights
-from steelyard.numerics.stages import LONE_RULES
-from steelyard.survey import calibration, diagnostics, nonresponse, options
-from steelyard.survey.design import DesignColumns
-from steelyard.survey.estimation import Estimates, Request
-from steelyard.survey.frame import Frame, names, rows_of
-from steelyard.survey.replicate_weights import ReplicateWeights
-from steelyard.survey.replication import Replication
-from steelyard.survey.state import Origin, State, Step
-from steelyard.survey.status import Status
-from steelyard.survey.table import Table
-from steelyard.survey.targets import Targets
-from steelyard.survey.uncertainty import replicator
-lazy from steelyard.report.page import report
-lazy from steelyard.report.plots import plot
-
-Names = str | Sequence[str]
-Bounds = tuple[float | None, float | None]
-Variance = str | Replication
+from steelyard.numerics.core.arrays import Floats
+from steelyard.numerics.estimands.gini import Gini
+from steelyard.numerics.estimands.proportion import Proportion
+from steelyard.numerics.estimands.quantile import Quantile
+from steelyard.numerics.estimands.ratio import Mean, Ratio
+from steelyard.numerics.estimands.total import Total
+from steelyard.numerics.variance.posterior import DRAWS, draw_weights
+from steelyard.survey.data import checks
+from steelyard.survey.data.declarations import (
+    FlagColumn,
+    IdColumns,
+    Key,
+    LevelColumns,
+    Missing,
+    NumericColumn,
+    NumericColumns,
+    check_choices,
+)
+from steelyard.survey.data.design import DesignColumns
+from steelyard.survey.data.frame import Frame, names, rows_of
+from steelyard.survey.data.replicate_weights import ReplicateWeights
+from steelyard.survey.data.sample_data import SampleData
+from steelyard.survey.data.status import Status
+from steelyard.survey.data.table import Table
+from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.estimates.replication import Replication
+from steelyard.survey.estimates.request import Item, Request
+from steelyard.survey.estimates.uncertainty import replicator
+from steelyard.survey.methods import estimator, step
+from steelyard.survey.steps import calibration, diagnostics, nonresponse, trimming
+from steelyard.survey.steps.pipeline import Pipeline
+from steelyard.survey.steps.step import Step
 
 
 class Sample:
-    """A survey sample, with or without its nonrespondents. The frame is never changed, and each step returns a
-    new sample.
+    """A survey sample in a pandas or polars frame, with or without its nonrespondents.
 
-    df: a pandas or polars frame.
-    weight: the design weights. Without them, the inverse of the sampling fractions in `fpc`, or else 1.
-    missing_weight: "skip" gives no weight to the rows whose weight is blank, such as those outside a subsample.
-    strata: one column or several.
-    cluster: one column a stage. Labels may restart in each stratum.
-    fpc: one column a stage, with the population count of units in the stratum or in the cluster above.
-    certainty: a true/false column that marks the first-stage units that were certain to be drawn.
-    lone_cluster: the rule for a stratum with one cluster: "adjust", "average" or "certainty".
-    respondent: a true/false or 1/0 column, or one of codes that `status` explains.
-    status: {code: "respondent" | "nonrespondent" | "ineligible" | "unknown"}.
-    replicates: replicate weights that came with the data, in place of strata and clusters.
+    The frame is never changed, and each step returns a new sample.
+
+    weight: The column of design weights. Without it they come from `fpc`, or are 1.
+    missing_weight: Skip gives no weight to the rows whose weight is blank, such as those outside a subsample.
+    strata: The columns of strata.
+    cluster: The columns of clusters, one a stage. Labels may restart in each stratum.
+    fpc: The columns of population counts, one a stage: the units in the stratum, or in the cluster above.
+    certainty: A 1/0 or true/false column that marks the first-stage units that were certain to be drawn.
+    lone_cluster: The rule for a stratum with one cluster.
+    respondent: The column that tells who responded: 1/0, true/false, yes/no, or codes that `status` explains.
+    status: The outcome of each code, such as 2=respondent: respondent, nonrespondent, ineligible or unknown.
+    replicates: Replicate weights that came with the data, in place of strata and clusters.
     """
 
     def __init__(
         self,
         df: Any,
         *,
-        weight: str | None = None,
-        missing_weight: str = "refuse",
-        strata: Names | None = None,
-        cluster: Names | None = None,
-        fpc: Names | None = None,
-        certainty: str | None = None,
-        lone_cluster: str | None = None,
-        respondent: str | None = None,
-        status: Mapping[Any, str] | None = None,
-        replicates: ReplicateWeights | None = None,
+        weight: NumericColumn | None = None,
+        missing_weight: Missing = "refuse",
+        strata: LevelColumns | None = None,
+        cluster: IdColumns | None = None,
+        fpc: NumericColumns | None = None,
+        certainty: FlagColumn | None = None,
+        lone_cluster: Literal["adjust", "average", "certainty"] | None = None,
+        respondent: FlagColumn | None = None,
+        status: Annotated[Mapping[Any, str], Key(written=list[str])] | None = None,
+        replicates: Annotated[ReplicateWeights, Key(offered=False)] | None = None,
     ) -> None:
+        check_choices(Sample, {"missing_weight": missing_weight, "lone_cluster": lone_cluster})
         frame = Frame.of(df, copy=True)
-        options.choice("missing_weight", missing_weight, options.MISSING)
-        if lone_cluster is not None:
-            options.choice("lone_cluster", lone_cluster, LONE_RULES)
         columns = DesignColumns(weight, names(strata), names(cluster), names(fpc), certainty, lone_cluster)
         stated = columns.stated_weights(frame, signed=replicates is not None, skip=missing_weight == "skip")
         sampled = np.ones(len(frame), bool) if stated is None else stated != 0
@@ -80,37 +91,19 @@ class Sample:
                 )
             replicates = replicates.of_weight(weight, weights)
             sampled = sampled | replicates.weighted_rows
-        outcomes = Status.read(frame, respondent, status, sampled)
-        self._named = State(Origin(frame, columns, design, weights, outcomes, replicates))
+        data = SampleData(
+            frame, columns, design, weights, Status.read(frame, respondent, status, sampled), replicates
+        )
+        self._pipeline = Pipeline(data, nonresponse.within_strata)
 
-    def _with(self, state: State) -> Sample:
-        sample = object.__new__(Sample)
-        sample._named = state
-        return sample
-
-    @cached_property
-    def _state(self) -> State:
-        """The steps that were named, or if there are none, the adjustment that any nonrespondents call for."""
-        named = self._named
-        if named.steps or not named.origin.status.lost.any():
-            return named
-        return replace(named, response=nonresponse.within_strata(named.origin))
-
-    def _unadjusted(self) -> Sample:
-        """The sample with its nonrespondents left out, for a calibration in one step."""
-        if self._named.response is not None:
-            raise SteelyardError(
-                "`one_step` leaves nonresponse to the calibration, but it was already adjusted for. Keep one."
-            )
-        sample = self._with(self._named)
-        sample._state = self._named
+    def _with(self, pipeline: Pipeline) -> Sample:
+        sample = object.__new__(type(self))
+        sample._pipeline = pipeline
         return sample
 
     def __repr__(self) -> str:
-        origin = self._named.origin
-        head = (
-            f"Sample of {len(origin.frame):,} rows with {int(origin.status.respondent.sum()):,} respondents"
-        )
+        data = self._pipeline.data
+        head = f"Sample of {len(data.frame):,} rows with {int(data.status.respondent.sum()):,} respondents"
         try:
             return "\n".join([head, repr(self.weight_summary()), *self.notes])
         except SteelyardError as error:
@@ -119,246 +112,158 @@ class Sample:
     @property
     def weights(self) -> Floats:
         """The current weights in the frame's row order: 0 for every row that is not a respondent."""
-        return self._state.weights.copy()
+        return self._pipeline.weights.copy()
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        """The weighting steps so far."""
-        return self._state.steps
+        """The steps so far."""
+        return tuple(each for each in self._pipeline.steps if each.listed)
 
     @property
     def notes(self) -> list[str]:
         """What the steps have to say: classes merged, a cap widened, weights trimmed."""
-        return [note for step in self.steps for note in step.notes]
+        return [note for each in self.steps for note in each.notes]
 
-    # Weighting
+    # Steps
 
-    def adjust_nonresponse(
-        self,
-        *,
-        by: Names | None = None,
-        classes: int | Mapping[str, int] | None = None,
-        split: str = "proportional",
-        min_respondents: int | None = None,
-        propensity: Names | None = None,
-        categorical: Names | None = None,
-    ) -> Sample:
-        """Give the nonrespondents' weight to the respondents.
+    adjust_nonresponse = step(nonresponse.adjust_nonresponse)
+    calibrate = step(calibration.calibrate)
+    trim = step(trimming.trim)
 
-        by: the columns whose values are the classes. With none, the sample is one class.
-        classes: cut each numeric `by` column, or the propensities, into this many groups of equal count.
-            {column: count} cuts only those columns.
-        split: a class's weight goes to its respondents in "proportional" or "equal" shares.
-        min_respondents: merge each class with fewer into a neighbour. By default only empty classes are merged,
-            and an empty level of a single uncut column, which has no natural neighbour, is an error.
-        propensity: predictors of a logistic response model. Without `classes`, the weights are divided by its fit.
-        categorical: the predictors that hold codes. Text columns always do.
-        """
-        if self._named.steps:
-            raise SteelyardError("Nonresponse is adjusted for once, and before any other step.")
-        step = nonresponse.adjust(
-            self._named.origin,
-            by=by,
-            classes=classes,
-            split=split,
-            min_respondents=min_respondents,
-            propensity=propensity,
-            categorical=categorical,
-        )
-        return self._with(replace(self._named, response=step))
+    # Estimators
 
-    def calibrate(
-        self,
-        targets: Targets,
-        *,
-        method: str = "dirichlet",
-        bounds: Bounds | None = None,
-        weight_bounds: Bounds | None = None,
-        cap: float | None = None,
-        variant: str | None = None,
-        penalty: str | None = None,
-        shape: Names | bool | None = None,
-        household: Names | None = None,
-        one_step: bool = False,
-        keep_scale: bool = False,
-    ) -> Sample:
-        """Move the respondents' weights so that they reproduce the targets.
-
-        method: "dirichlet", "linear", "raking" or "logit".
-        bounds: (low, high) on the ratio of new to incoming weight.
-        weight_bounds: (low, high) on the new weight.
-        cap: Dirichlet's cap: the most times its weight, after raking to any margins, that a unit of average
-            weight may get. A cap that is given is never relaxed. The default of 5 widens if the targets need it.
-            For one limit on all the weights, use `weight_bounds`.
-        variant: "paper" gives the method as published, without the safeguards for unequal designs.
-        penalty: a column that multiplies each unit's linear distance.
-        shape: columns on whose whole distribution to balance. It comes from the targets, or else from the sample
-            with its nonrespondents. The default is the shapes in the targets; False leaves them out.
-        household: the column of a group whose members share one weight.
-        one_step: let the calibration alone make up for the nonrespondents. By default a sample with no nonresponse
-            step is first adjusted within its strata.
-        keep_scale: take the incoming weights' scale as it is. By default they are first scaled to the population size,
-            which matters to soft targets under the other methods, and to households under the Dirichlet.
-        """
-        given: dict[str, Any] = {
-            "method": method,
-            "bounds": bounds,
-            "weight_bounds": weight_bounds,
-            "cap": cap,
-            "variant": variant,
-        }
-        given |= {"penalty": penalty, "shape": shape, "household": household, "keep_scale": keep_scale}
-        state = (self._unadjusted() if one_step else self)._state
-        return self._with(state.after(calibration.calibrate(state, targets, given)))
-
-    def trim(self, *, lower: float | None = None, upper: float | None = None) -> Sample:
-        """Bring the weights within bounds, keeping the calibrated totals, or else the sum of the weights."""
-        return self._with(self._state.after(calibration.trim(self._state, lower, upper)))
-
-    # Estimates
-
-    def total(
-        self,
-        y: Names,
-        *,
-        by: Names | None = None,
-        variance: Variance = "robust",
-        confidence: float = 0.95,
-        missing: str = "refuse",
-    ) -> Estimates:
+    @estimator
+    @staticmethod
+    def total(request: Request, y: NumericColumns) -> Iterator[Item]:
         """The total of one column or several.
 
-        by: the columns whose values are the domains.
-        variance: "robust", "linearization", "posterior", "jackknife", "bootstrap", "brr", "fay" or a `Replication`.
-        missing: a respondent's blank would count as 0, so it is refused. "skip" totals the units that have a value.
+        y: The columns whose totals to estimate.
         """
-        request = Request.of(self._state, by, variance, confidence, missing)
-        return request.estimate("total", y, request.totals)
+        return (request.item(Total, name, missing="refuse") for name in names(y))
 
-    def mean(
-        self,
-        y: Names,
-        *,
-        by: Names | None = None,
-        variance: Variance = "robust",
-        confidence: float = 0.95,
-        missing: str = "skip",
-    ) -> Estimates:
-        """The mean among the respondents with a value. The options are those of `total`."""
-        request = Request.of(self._state, by, variance, confidence, missing)
-        return request.estimate("mean", y, request.means)
+    @estimator
+    @staticmethod
+    def mean(request: Request, y: NumericColumns) -> Iterator[Item]:
+        """The mean among the respondents with a value.
 
+        y: The columns whose means to estimate.
+        """
+        for item in (request.item(Mean, name) for name in names(y)):
+            mean = item.estimand
+            # The robust interval keeps the mean of a 0/1 column inside [0, 1]. The others are symmetric, as in R.
+            if request.variance == "robust" and mean.y[0] in (0, 1) and np.isin(mean.y, (0, 1)).all():
+                item = replace(item, estimand=Proportion(mean.domains, mean.y, sources=mean.sources))
+            yield item
+
+    @estimator
+    @staticmethod
     def proportion(
-        self,
-        y: Names,
-        *,
-        level: Any = None,
-        by: Names | None = None,
-        variance: Variance = "robust",
-        confidence: float = 0.95,
-        missing: str = "skip",
-    ) -> Estimates:
-        """The share at each level of a column, or at `level`. For a true/false or 1/0 column, the share of true."""
-        request = Request.of(self._state, by, variance, confidence, missing)
-        return request.estimate("proportion", y, lambda name: request.proportions(name, level))
+        request: Request, y: LevelColumns, *, level: Annotated[Any, Key(written=list[str])] = None
+    ) -> Iterator[Item]:
+        """The share at each level of a column. For a true/false or 1/0 column, the share of true.
 
-    def ratio(
-        self,
-        y: Names,
-        x: str,
-        *,
-        by: Names | None = None,
-        variance: Variance = "robust",
-        confidence: float = 0.95,
-        missing: str = "skip",
-    ) -> Estimates:
-        """The total of `y` over that of `x`, among the respondents with both."""
-        request = Request.of(self._state, by, variance, confidence, missing)
-        return request.estimate("ratio", y, lambda name: request.ratios(name, x))
+        y: The columns whose share at each level to estimate.
+        level: Only these levels of the proportions.
+        """
+        return (item for name in names(y) for item in request.shares(name, level))
 
+    @estimator
+    @staticmethod
+    def ratio(request: Request, y: NumericColumns, x: NumericColumn) -> Iterator[Item]:
+        """The total of `y` over that of `x`, among the respondents with both.
+
+        y: The numerators of ratios of totals.
+        x: Their denominator.
+        """
+        return (request.item(Ratio, name, x) for name in names(y))
+
+    @estimator
+    @staticmethod
     def quantile(
-        self,
-        y: Names,
-        q: float | Sequence[float],
-        *,
-        by: Names | None = None,
-        variance: Variance = "robust",
-        confidence: float = 0.95,
-        missing: str = "skip",
-    ) -> Estimates:
-        """The first value whose cumulative weight reaches the share `q`, for one share or several."""
-        request = Request.of(self._state, by, variance, confidence, missing)
-        return request.estimate("quantile", y, lambda name: request.quantiles(name, q))
+        request: Request,
+        y: NumericColumns,
+        q: Annotated[float | Sequence[float], Key(written=list[float])] = 0.5,
+    ) -> Iterator[Item]:
+        """The first value whose cumulative weight reaches a share.
 
-    def gini(
-        self,
-        y: Names,
-        *,
-        by: Names | None = None,
-        variance: Variance = "robust",
-        confidence: float = 0.95,
-        missing: str = "skip",
-    ) -> Estimates:
-        """The Gini index, from 0 to 1."""
-        request = Request.of(self._state, by, variance, confidence, missing)
-        return request.estimate("gini", y, request.ginis)
+        y: The columns whose quantiles to estimate.
+        q: The shares for the quantiles.
+        """
+        shares = [checks.between("q", share, 0, 1, closed=True) for share in names(q)]
+        for name in names(y):
+            first: Any = request.item(partial(Quantile, share=0), name)
+            for share in shares:
+                yield Item(first.labels | {"share": share}, first.estimand.at(share), first.missing)
+
+    @estimator
+    @staticmethod
+    def gini(request: Request, y: NumericColumns) -> Iterator[Item]:
+        """The Gini index, from 0 to 1.
+
+        y: The columns whose Gini index to estimate.
+        """
+        for name in names(y):
+            item = request.item(Gini, name)
+            if (negative := item.estimand.y < 0).any():
+                raise SteelyardError(
+                    t"The Gini index needs values of 0 or more, but {name:column} is negative in {rows_of(negative)}."
+                )
+            yield item
 
     def posterior(self, function: Callable[[Floats], Any], *, draws: int = DRAWS, rng: Any = 0) -> Floats:
         """Draws of any function of the weights under the paper's weighted Dirichlet posterior, one row each.
 
         `function` receives weights in the frame's row order that sum to the population size.
         """
-        weights, generator = self._state.weights, np.random.default_rng(options.seed(rng))
+        weights, generator = self._pipeline.weights, np.random.default_rng(checks.seed(rng))
         if not callable(function):
-            raise SteelyardError(f"`posterior` takes a function of the weights, not {function!r}.")
+            raise SteelyardError(t"The posterior takes a function of the weights, not {function!r}.")
         if weights.min() < 0:
             raise SteelyardError(
-                f"There is no posterior: the weights are negative in {rows_of(weights < 0)}."
+                t"There is no posterior: the weights are negative in {rows_of(weights < 0)}."
             )
         return np.array(
-            [function(drawn) for drawn in draw_weights(weights, options.whole("draws", draws), generator)]
+            [function(drawn) for drawn in draw_weights(weights, checks.whole("draws", draws), generator)]
         )
 
     # Output
 
-    def replicate_weights(self, method: Variance = "bootstrap") -> ReplicateWeights:
+    def replicate_weights(self, method: str | Replication = "bootstrap") -> ReplicateWeights:
         """Weights for each replicate, with every step replayed, for use here or in other programs."""
-        replicates = replicator(self._state, method)
+        replicates = replicator(self._pipeline, method)
         if replicates is None:
             raise SteelyardError(
-                f'{method!r} is no replication method. Use "bootstrap", "jackknife", "brr" or "fay".'
+                t'{method!r} is no replication method. Use "bootstrap", "jackknife", "brr" or "fay".'
             )
-        if self._state.origin.lone_reason is not None:
-            raise SteelyardError(self._state.origin.lone_reason)
+        if self._pipeline.data.lone_reason is not None:
+            raise SteelyardError(self._pipeline.data.lone_reason)
         return replicates.weights()
 
     def to_frame(self, name: str = "final_weight", *, replicates: ReplicateWeights | None = None) -> Any:
         """The caller's frame, with the weights and any replicate weights as new columns."""
+        frame = self._pipeline.data.frame
         if replicates is not None:
-            _check_replicates(replicates, len(self._state.weights))
-        frame = self._state.origin.frame
+            _check_replicates(replicates, len(frame))
         new = {name: self.weights, **(replicates.columns if replicates else {})}
         if taken := [column for column in new if column in frame.columns]:
-            raise SteelyardError(f"The frame already has a column {taken[0]!r}. Rename or drop it.")
+            raise SteelyardError(t"The frame already has a column {taken[0]:column}. Rename or drop it.")
         return frame.with_columns(new)
 
     def response_rates(self) -> Table:
         """AAPOR's response rates RR1, RR3 and RR5 and the R-indicator, unweighted and weighted."""
-        return diagnostics.response_rates(self._named)
+        return diagnostics.response_rates(self._pipeline)
 
     def classes(self) -> Table:
         """The weighting classes after any merges."""
-        return diagnostics.classes(self._state)
+        return diagnostics.classes(self._pipeline)
 
     def balance(self) -> Table:
         """Each target, with what the weights gave before its calibration and what they give now."""
-        return diagnostics.balance(self._state)
+        return diagnostics.balance(self._pipeline)
 
     def weight_summary(self) -> Table:
         """The respondents' weights after each step: their distribution, Kish's effect and the effective size."""
-        return diagnostics.weight_summary(self._state)
-
-    # The report is the layer above. These two methods are its only callers from below, and import it on use.
+        return diagnostics.weight_summary(self._pipeline)
 
     def report(
         self,
@@ -372,13 +277,8 @@ class Sample:
 
         labels: {column: the words that stand for it on the page}.
         """
-        return report(
-            self._state,
-            path,
-            [estimates] if isinstance(estimates, Estimates) else list(estimates),
-            title,
-            labels,
-        )
+        tables = [estimates] if isinstance(estimates, Estimates) else list(estimates)
+        return presenters.report(self._pipeline, path, tables, title, labels)
 
     def plot(self, kind: str = "weights", *, x: str | None = None) -> Any:
         """One of the report's plots as a matplotlib figure.
@@ -386,14 +286,14 @@ class Sample:
         kind: "weights" at each step, "weights_by_x", or "distribution" of x among respondents and in the population.
         x: a numeric column; by default the first that the weighting used.
         """
-        return plot(self._state, kind, x)
+        return presenters.plot(self._pipeline, kind, x)
 
 
 def _check_replicates(replicates: ReplicateWeights, rows: int) -> None:
     if not isinstance(replicates, ReplicateWeights):
-        raise SteelyardError(
-            "`replicates` must come from `replicate_weights` or `ReplicateWeights.from_frame`."
-        )
+        raise SteelyardError("`replicates` must come from replicate_weights or ReplicateWeights.from_frame.")
     for name, column in replicates.columns.items():
         if len(column) != rows:
-            raise SteelyardError(f"The replicate {name!r} has {len(column):,} rows, and the frame {rows:,}.")
+            raise SteelyardError(
+                t"The replicate {name:column} has {len(column):,} rows, and the frame {rows:,}."
+            )

@@ -1,1 +1,0 @@
-"""Tables, targets and recipes in and out."""

@@ -1,0 +1,1 @@
+"""Arrays, the constraint matrix and the one solver."""

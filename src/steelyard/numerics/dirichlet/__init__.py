@@ -1,0 +1,1 @@
+"""The constrained Dirichlet distribution: its mean, its geometry and its draws."""

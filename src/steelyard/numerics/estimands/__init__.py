@@ -1,0 +1,1 @@
+"""What can be estimated, one estimand a file."""

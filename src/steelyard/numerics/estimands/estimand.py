@@ -1,0 +1,119 @@
+"""What every estimand is: a function of the weights, by domain, that says what its intervals need."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from steelyard.numerics.core.arrays import Floats, Mask
+from steelyard.numerics.estimands.domains import Domains
+from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.weighting.replicate import Values
+
+type Limits = tuple[Floats, Floats, Floats]  # the standard error, the lower limit and the upper limit
+
+
+@dataclass(frozen=True)
+class Influence:
+    """How the estimate of each row's own domain changes with that row's weight, and with its changed values."""
+
+    weight: Floats
+    values: Values = field(default_factory=dict)
+
+    def times(self, factor: Floats | Mask) -> Influence:
+        return Influence(self.weight * factor, {name: part * factor for name, part in self.values.items()})
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What limits are made from. `spread` is that of the estimand's proxy, whose value is `centre`."""
+
+    weights: Floats
+    value: Floats
+    centre: Floats
+    spread: Spread
+    method: str
+    confidence: float
+    census: Mask  # the domains that were observed whole
+
+
+@dataclass(frozen=True)
+class Estimand:
+    """A subclass gives `value` and `influence`, and whatever else differs from these defaults."""
+
+    domains: Domains
+    y: Floats
+    _: KW_ONLY
+    sources: Mapping[str, str] = field(
+        default_factory=dict
+    )  # the fields that hold changed columns, with their names
+
+    title: ClassVar[str]  # as in a sentence
+    possible: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # the values that it can take
+    is_share: ClassVar[bool] = False  # whether readers expect a percentage
+    adds_up: ClassVar[bool] = (
+        False  # whether one domain's figure follows from the whole and the other domains
+    )
+    is_an_answer: ClassVar[bool] = False  # whether the estimate is one respondent's value
+
+    @property
+    def is_nonnegative(self) -> bool:
+        """Whether its values show that it cannot be below 0."""
+        return self.adds_up and bool(self.y.min() >= 0)
+
+    def value(self, weights: Floats) -> Floats:
+        """The estimate in each domain, or NaN where there is none."""
+        raise NotImplementedError
+
+    def influence(self, weights: Floats, value: Floats) -> Floats:
+        """How the estimate of each row's own domain changes with that row's weight."""
+        raise NotImplementedError
+
+    def value_influence(self, name: str, weights: Floats, value: Floats) -> Floats:
+        """How it changes with that row's value in the field `name`. Steps that change values need it."""
+        raise NotImplementedError
+
+    def proxy(self, value: Floats) -> Estimand:
+        """The smooth estimand whose variance gives this one's interval."""
+        return self
+
+    def limits(self, evidence: Evidence) -> Limits:
+        spread = evidence.spread
+        lower, upper = (np.clip(evidence.value + end, *self.possible) for end in (spread.below, spread.above))
+        return spread.se.copy(), lower, upper
+
+    def unsupported(self, evidence: Evidence) -> tuple[Mask, str] | None:
+        """Any domains for which no interval can be given, with the reason."""
+        return None
+
+    def limits_described(self, method: str) -> str | None:
+        """A sentence for the report, if the limits are not the usual ones."""
+        return None
+
+    def posterior(self, weights: Floats, value: Floats, confidence: float) -> Spread | None:
+        """The spread under the weighted Dirichlet posterior, if it has a closed form."""
+        return None
+
+    def leverage(self, weights: Floats) -> Floats | None:
+        """Each row's share in its own fitted value, if the influence is a residual."""
+        return None
+
+    def in_terms_of_total(self, weights: Floats, value: Floats) -> Floats | None:
+        """By domain, how the estimate changes with the total of y, unless its influence tells that."""
+        return None
+
+    def linearised(self, weights: Floats, value: Floats) -> Influence:
+        values: dict[str, Floats] = {}
+        for name, column in self.sources.items():
+            values[column] = (
+                values.get(column, 0) + self.value_influence(name, weights, value) * self.domains.ones
+            )
+        return Influence(self.influence(weights, value), values)
+
+    def given(self, values: Values) -> Self:
+        """The estimand on a replicate's changed columns."""
+        fields: dict = {
+            name: np.where(self.domains.inside, values[column], 0) for name, column in self.sources.items()
+        }
+        return replace(self, **fields) if fields else self

@@ -1,0 +1,1 @@
+"""Variances and covariances: linearised, robust, replicated and posterior."""

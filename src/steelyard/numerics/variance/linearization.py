@@ -1,0 +1,264 @@
+"""Taylor linearisation through every step.
+
+An estimate changes with a row's final weight by its influence value u. Going back through the steps, each in the
+form of a `Derivative`, gives the row's *score*: how the estimate changes with that row's presence in the sample.
+The variance of the estimate is that of the total of the scores (Demnati and Rao, 2004).
+
+A score is w u plus one term of low rank for each step. That form is kept for domains, so that no array of rows by
+domains is built.
+
+A finite population correction shrinks the variance from nonresponse too, which it should not. So that part is put
+back, from each row's *response score*: how the estimate changes with its responding (Shao and Steel, 1999).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from steelyard.numerics.core.arrays import Floats, Ints, sums
+from steelyard.numerics.core.constraints import ConstraintMatrix
+from steelyard.numerics.estimands.domains import Domains
+from steelyard.numerics.estimands.estimand import Influence
+from steelyard.numerics.variance.stages import Design, Squares
+from steelyard.numerics.weighting.derivative import Derivative
+
+# A variance is 0 if it is this small beside the sums of squares that cancelled in it,
+_CANCELLED, _CANCELLED_IN_DOMAINS = 1e-12, 1e-11
+_ROUNDED_SCORES = 1e-20  # or beside the squares of w u, from which the scores were subtracted
+_PASS_COST, _SMALL_JOB = 5, 1e5  # a pass for one domain costs this many products of coefficients a row
+
+
+@dataclass(frozen=True)
+class _Term:
+    """Part of the scores: multiplier times M' B, with B the coefficients of one of the steps."""
+
+    step: int
+    matrix: ConstraintMatrix
+    multiplier: Floats
+    response_multiplier: Floats | None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each row's score and response score for its own domain, and each domain's variance."""
+
+    sampling: Floats
+    response: Floats
+    variance: Floats
+
+
+class Linearization:
+    """`response_variance` is the share of each row's squared response score that is to be put back."""
+
+    def __init__(
+        self, design: Design, start: Floats, steps: list[Derivative], response_variance: Floats | None
+    ) -> None:
+        self.design, self.steps, self.response_variance = design, steps, response_variance
+        self.incoming = [start]  # the weights that enter each step, and then the final ones
+        for step in steps:
+            self.incoming.append(self.incoming[-1] * step.gain)
+        self.weights = self.incoming[-1]
+
+    @cached_property
+    def terms(self) -> list[_Term]:
+        out = []
+        for index, (step, incoming) in enumerate(zip(self.steps, self.incoming)):
+            multiplier = incoming * step.shift
+            response = multiplier if step.response_shift is step.shift else incoming * step.response_shift
+            out.append(_Term(index, step.predictors, multiplier, response))
+            if step.sample_targets is not None:
+                out.append(_Term(index, *step.sample_targets, None))
+        return out
+
+    def scores(self, influence: Influence, domains: Domains) -> Scores:
+        codes, count = domains.codes, domains.count
+        if codes is None:
+            return self.whole(influence)
+        width = sum(term.matrix.shape[0] for term in self.terms)
+        if count > 2 and width * (width + count) < _PASS_COST * count * len(codes) + _SMALL_JOB:
+            return self._all_domains(influence, codes, count)
+        sampling, response, variance = np.zeros(len(codes)), np.zeros(len(codes)), np.zeros(count)
+        for index in range(count):
+            inside = codes == index
+            one = self.whole(influence.times(inside))
+            sampling[inside], response[inside] = one.sampling[inside], one.response[inside]
+            variance[index] = one.variance[0]
+        return Scores(sampling, response, variance)
+
+    def _backwards(self, influence: Influence) -> tuple[dict[int, Floats], Floats, Floats]:
+        """Each step's coefficients B, the scores and the response scores, for one estimate."""
+        coefficients, fitted = {}, {}
+        u, values = influence.weight, dict(influence.values)
+        for index, step in reversed(list(enumerate(self.steps))):
+            coefficients[index] = step.solve(step.matrix.dot(step.fit * _regressand(step, u, values)))
+            fitted[index] = step.predictors.tilt(coefficients[index])
+            if index:
+                u = step.gain * u + step.shift * fitted[index]
+        sampling = response = self.weights * influence.weight
+        for term in self.terms:
+            if term.response_multiplier is None:
+                sampling = sampling + term.multiplier * term.matrix.tilt(coefficients[term.step])
+            else:
+                sampling = sampling + term.multiplier * fitted[term.step]
+                response = response + term.response_multiplier * fitted[term.step]
+        return coefficients, sampling, response
+
+    def whole(self, influence: Influence) -> Scores:
+        """The scores of one estimate, which may rest on any of the rows."""
+        coefficients, sampling, response = self._backwards(influence)
+        parts = [squares.coefficients @ squares.totals(sampling) ** 2 for squares in self.design.squares]
+        if self.response_variance is not None:
+            parts.append(self.response_variance @ response**2)
+        for index, step in enumerate(self.steps):
+            if step.target_variance is not None:
+                parts.append(step.target_variance @ coefficients[index] ** 2)
+        direct = self.weights * influence.weight
+        rounding = _CANCELLED * np.abs(parts).sum() + _ROUNDED_SCORES * (direct @ direct)
+        return Scores(sampling, response, np.array([sum(parts) if sum(parts) > rounding else 0.0]))
+
+    def covariation(self, influence: Influence) -> Influence:
+        """The covariance of one estimate with each final weight and each changed value.
+
+        Its sum of products with any other estimate's influence is the covariance of the two. So one pass back through
+        the steps and one forward give a whole column of a covariance matrix, however many domains there are.
+        """
+        coefficients, sampling, response = self._backwards(influence)
+        sampling = sum(
+            (squares.gradient(sampling) for squares in self.design.squares), np.zeros(len(sampling))
+        )
+        response = response * (0 if self.response_variance is None else self.response_variance)
+        weight, values = np.zeros(len(sampling)), dict[str, Floats]()
+        for index, step in enumerate(self.steps):
+            moved = step.shift * weight + self.incoming[index] * (
+                step.shift * sampling + step.response_shift * response
+            )
+            right = step.predictors.dot(moved)
+            if step.sample_targets is not None:
+                matrix, design_weights = step.sample_targets
+                right = right + matrix.dot(design_weights * sampling)
+            if step.target_variance is not None:
+                right = right + step.target_variance * coefficients[index]
+            change = step.fit * step.matrix.tilt(step.solve(right))
+            if step.column is None:
+                weight = step.gain * weight + change
+            else:
+                weight, values[step.column] = (
+                    step.gain * weight,
+                    step.value_gain * values.get(step.column, 0) + change,
+                )
+        return Influence(weight + self.weights * (sampling + response), values)
+
+    def _domain_coefficients(self, influence: Influence, codes: Ints, count: int) -> dict[int, Floats]:
+        """Each step's B, with one column a domain. u is `direct` in its own domain, plus a term for each later step."""
+        coefficients: dict[int, Floats] = {}
+        direct, values = influence.weight, dict(influence.values)
+        later: list[tuple[int, Floats]] = []
+        for index, step in reversed(list(enumerate(self.steps))):
+            right = step.matrix.grouped(codes, count, step.fit * _regressand(step, direct, values)).toarray()
+            for other, multiplier in later if step.column is None else []:
+                through = step.matrix.cross(self.steps[other].predictors, step.fit * multiplier)
+                right = right + through @ coefficients[other]
+            coefficients[index] = step.solve(right)
+            if index:
+                direct = step.gain * direct
+                later = [
+                    *((other, step.gain * multiplier) for other, multiplier in later),
+                    (index, step.shift),
+                ]
+        return coefficients
+
+    def _all_domains(self, influence: Influence, codes: Ints, count: int) -> Scores:
+        """With scores S + L B, a sum of squares is that of S, plus twice its products with L B, plus that of L B."""
+        coefficients = self._domain_coefficients(influence, codes, count)
+        direct = sampling = response = self.weights * influence.weight
+        for term in self.terms:
+            fitted = term.matrix.tilt_within(coefficients[term.step], codes)
+            sampling = sampling + term.multiplier * fitted
+            if term.response_multiplier is not None:
+                response = response + term.response_multiplier * fitted
+
+        stacked = np.vstack([np.zeros((0, count)), *(coefficients[term.step] for term in self.terms)])
+        variance, magnitude = np.zeros(count), np.zeros(count)
+        for level in self._levels:
+            square, products = level.of_direct(direct, codes, count)
+            variance += square + 2 * (products * stacked).sum(axis=0)
+            magnitude += np.abs(square)
+        if self.terms and self._levels:
+            variance += ((sum(level.gram for level in self._levels) @ stacked) * stacked).sum(axis=0)
+        for index, step in enumerate(self.steps):
+            if step.target_variance is not None:
+                variance += step.target_variance @ coefficients[index] ** 2
+        variance[variance < _CANCELLED_IN_DOMAINS * magnitude] = 0
+        return Scores(sampling, response, variance)
+
+    @cached_property
+    def _levels(self) -> list[_Level]:
+        matrices = [term.matrix for term in self.terms]
+        levels = [
+            _Level.of(squares, matrices, [t.multiplier for t in self.terms])
+            for squares in self.design.squares
+        ]
+        if self.response_variance is not None:
+            none = np.zeros(len(self.weights))
+            multipliers = [
+                none if t.response_multiplier is None else t.response_multiplier for t in self.terms
+            ]
+            levels.append(_Level.of(Squares(None, self.response_variance), matrices, multipliers))
+        return levels
+
+
+def _regressand(step: Derivative, u: Floats, values: dict[str, Floats]) -> Floats:
+    """What a step regresses on its matrix. The influence of a column that it changes is taken back through it."""
+    if step.column is None:
+        return u
+    found = values.get(step.column, 0 * u)
+    values[step.column] = step.value_gain * found
+    return found
+
+
+@dataclass(frozen=True)
+class _Level:
+    """One sum of squares, with the terms' matrices and multipliers summed over its groups."""
+
+    squares: Squares
+    matrices: list[ConstraintMatrix]
+    multipliers: list[Floats]
+
+    @classmethod
+    def of(cls, squares: Squares, matrices: list[ConstraintMatrix], multipliers: list[Floats]) -> _Level:
+        if squares.multiplier is not None:
+            multipliers = [squares.multiplier * multiplier for multiplier in multipliers]
+        if squares.codes is None:
+            return cls(squares, matrices, multipliers)
+        groups = len(squares.coefficients)
+        grouped = [matrix.grouped(squares.codes, groups, each) for matrix, each in zip(matrices, multipliers)]
+        return cls(squares, grouped, [np.ones(groups)] * len(matrices))
+
+    @cached_property
+    def gram(self) -> Floats:
+        """L' C L."""
+        terms, blocks = list(zip(self.matrices, self.multipliers)), {}
+        for i, (left, v) in enumerate(terms):
+            for j, (right, w) in enumerate(terms[: i + 1]):
+                blocks[i, j] = left.cross(right, self.squares.coefficients * v * w)
+                blocks[j, i] = blocks[i, j].T
+        return np.block([[blocks[i, j] for j in range(len(terms))] for i in range(len(terms))])
+
+    def of_direct(self, direct: Floats, codes: Ints, count: int) -> tuple[Floats, Floats]:
+        """By domain: S' C S, and the column L' C S."""
+        squares = self.squares
+        direct = direct if squares.multiplier is None else direct * squares.multiplier
+        if squares.codes is None:
+            scaled = direct * squares.coefficients
+            square = sums(codes, scaled * direct, count)
+            products = [
+                m.grouped(codes, count, scaled * w).toarray() for m, w in zip(self.matrices, self.multipliers)
+            ]
+        else:
+            totals = ConstraintMatrix.of_groups(
+                codes, count, squares.codes, len(squares.coefficients), direct
+            )
+            square = (totals.table * totals.table) @ squares.coefficients
+            products = [matrix.cross(totals, squares.coefficients) for matrix in self.matrices]
+        return square, np.vstack([np.zeros((0, count)), *products])

@@ -1,0 +1,1 @@
+"""Nonresponse adjustment and calibration as functions of the weights."""

@@ -1,0 +1,7 @@
+"""How a sample is shown. The report stands above the sample, so the package hands it in here as it is imported."""
+
+from collections.abc import Callable
+from typing import Any
+
+report: Callable[..., str]
+plot: Callable[..., Any]

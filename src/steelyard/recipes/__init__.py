@@ -1,0 +1,1 @@
+"""A run as data: its schema, its migrations and its replay."""

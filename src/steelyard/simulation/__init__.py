@@ -1,0 +1,1 @@
+"""Sampling plans, and recipes tried on a known population."""

@@ -1,0 +1,138 @@
+"""Drawing samples, with nonresponse, from a population."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, listing
+from steelyard.numerics.core.arrays import Floats, Ints, per, sums
+from steelyard.simulation.selection import allocate, inclusion_probabilities, select
+from steelyard.survey.data import checks
+from steelyard.survey.data.design import nested
+from steelyard.survey.data.frame import Frame, Subframe, rows_of
+from steelyard.survey.data.levels import Coded, match
+from steelyard.survey.sample import Sample
+
+ADDED = ("weight", "fpc", "certainty", "responded")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A sampling design and a response model. With only `n`, it is simple random sampling with full response.
+
+    n: the number of units, or of clusters. It is shared among strata in proportion to their size, with at least
+        two each, or is given as {stratum: n}. A stratum with no more units than that is taken whole.
+    strata: the column of strata.
+    cluster: the column of clusters, which are taken whole.
+    proportional_to: a size column. Units too large for that are taken with certainty.
+    response: the chance of responding: a number, a column of chances, or a pair (first, last) between which
+        it runs evenly from the unit with the least value of `response_along` to the one with the greatest.
+    """
+
+    n: int | Mapping[Any, int]
+    _: KW_ONLY
+    strata: str | None = None
+    cluster: str | None = None
+    proportional_to: str | None = None
+    response: float | str | tuple[float, float] = 1.0
+    response_along: str | None = None
+
+    def draw(self, population: Any, *, rng: Any = None) -> Any:
+        """One sample, as the population's kind of frame, with the columns weight, fpc, certainty and responded."""
+        return Drawer(self, Frame.of(population, "The population")).rows(checks.seed(rng), 0).with_columns({})
+
+    def sample(self, drawn: Any) -> Sample:
+        """A drawn frame as a `Sample` with this design."""
+        design = {"strata": self.strata, "cluster": self.cluster, "fpc": "fpc", "certainty": "certainty"}
+        return Sample(drawn, weight="weight", respondent="responded", lone_cluster="adjust", **design)  # type: ignore[arg-type]
+
+
+class Drawer:
+    """A plan made ready for one population."""
+
+    def __init__(self, plan: Plan, frame: Frame) -> None:
+        if taken := [name for name in ADDED if name in frame.columns]:
+            raise SteelyardError(
+                t"A drawn sample gets the columns {listing(ADDED)}. Rename the population's {listing(taken)}."
+            )
+        self.frame, self.chances = frame, _chances(plan, frame)
+        strata = (
+            Coded(np.zeros(len(frame), np.intp), [None])
+            if plan.strata is None
+            else frame.complete(plan.strata)
+        )
+        self.unit: Ints = np.arange(len(frame))
+        if plan.cluster is not None:
+            clusters = frame.complete(plan.cluster)
+            self.unit = nested(clusters.codes, len(clusters.levels), strata.codes)
+        stratum = per(self.unit, strata.codes)
+        counts, sizes = sums(stratum, None, 0), np.ones(len(stratum))
+        if plan.proportional_to is not None:
+            values = frame.numbers(plan.proportional_to)
+            sizes = sums(self.unit, values, 0)
+            if sizes.min() <= 0:
+                raise SteelyardError(
+                    t"The size {plan.proportional_to:column} is not above 0 in {rows_of(sizes[self.unit] <= 0)}, "
+                    t"so they could never be drawn."
+                )
+        drawn = _numbers_to_draw(plan, strata, counts, sums(stratum, sizes, 0))
+        self.members = np.split(np.argsort(stratum, kind="stable"), np.cumsum(counts[:-1]).astype(int))
+        self.probability, self.population = np.empty(len(stratum)), counts[stratum]
+        for units, count in zip(self.members, drawn):
+            self.probability[units] = inclusion_probabilities(sizes[units], count)
+
+    def rows(self, seed: int, index: int) -> Subframe:
+        rng, chosen = np.random.default_rng([seed, index]), np.zeros(len(self.probability), bool)
+        for units in self.members:
+            chosen[units[select(self.probability[units], rng)]] = True
+        rows = np.flatnonzero(chosen[self.unit])
+        units, responded = self.unit[rows], rng.random(len(rows)) < self.chances[rows]
+        probability = self.probability[units]
+        return Subframe(
+            self.frame,
+            rows,
+            dict(zip(ADDED, (1 / probability, self.population[units], probability == 1, responded))),
+        )
+
+
+def _numbers_to_draw(plan: Plan, strata: Coded, counts: Floats, sizes: Floats) -> Ints:
+    if not isinstance(plan.n, Mapping):
+        return allocate(
+            checks.whole("n", plan.n, int(np.minimum(counts, 2).sum()), int(counts.sum())), counts, sizes
+        )
+    if plan.strata is None:
+        raise SteelyardError("`n` is given by stratum, so name the column of `strata`.")
+    found = match(strata.levels, list(plan.n), repr(plan.strata))
+    if found.min() < 0 or len(set(found.tolist())) < len(plan.n):
+        raise SteelyardError(
+            t"`n` has the strata {listing(plan.n)}, but the population has {listing(strata.levels)}."
+        )
+    return np.minimum(
+        np.array([checks.whole("n", count) for count in plan.n.values()])[found], counts
+    ).astype(int)
+
+
+def _chances(plan: Plan, frame: Frame) -> Floats:
+    ramp = not isinstance(plan.response, str | Real)
+    if ramp != (plan.response_along is not None) or (ramp and not checks.is_pair(plan.response)):
+        raise SteelyardError(
+            "A `response` that is a pair (first, last) goes with the column `response_along`."
+        )
+    if isinstance(plan.response, str):
+        chances = frame.numbers(plan.response)
+        if (bad := (chances < 0) | (chances > 1)).any():
+            raise SteelyardError(
+                t"The response chances {plan.response:column} are outside 0 to 1 in {rows_of(bad)}."
+            )
+        return chances
+    ends = [checks.between("response", end, 0, 1, closed=True) for end in np.broadcast_to(plan.response, 2)]
+    chances = np.linspace(ends[0], ends[1], len(frame))
+    if plan.response_along is None:
+        return chances
+    # Units that tie share one chance.
+    values = frame.numbers(plan.response_along)
+    ties = np.unique(values, return_inverse=True)[1]
+    return (sums(np.sort(ties), chances, 0) / sums(ties, None, 0))[ties]

@@ -1,0 +1,1 @@
+"""A sample as it is given: its frame, design, response and targets."""

@@ -1,0 +1,172 @@
+"""From the columns that describe a design to its stages and weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from steelyard.errors import Message, SteelyardError, listing
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, compact, cross, per, sums
+from steelyard.numerics.variance.stages import Design, Stage
+from steelyard.survey.data.frame import Frame, rows_of, show
+from steelyard.survey.data.status import flags
+
+
+@dataclass(frozen=True)
+class DesignColumns:
+    weight: str | None
+    strata: Sequence[str]
+    cluster: Sequence[str]
+    fpc: Sequence[str]
+    certainty: str | None
+    lone_cluster: str | None
+
+    def __post_init__(self) -> None:
+        if len(self.fpc) > len(self.cluster) + 1:
+            raise SteelyardError(
+                t"`fpc` has {len(self.fpc)} columns, but `cluster` has {len(self.cluster)}. Give one count a stage."
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        return [
+            name for name in (self.weight, *self.strata, *self.cluster, *self.fpc, self.certainty) if name
+        ]
+
+    def build(self, frame: Frame, sampled: Mask) -> Design:
+        """A row that is not `sampled` keeps its place in the design, unless its design columns are blank.
+
+        Such rows are outside the design, so they form a last stratum that has no variance.
+        """
+        outside = np.zeros(len(frame), bool)
+        for name in () if sampled.all() else set(self.columns) - {self.weight}:
+            outside |= frame.blank(name) & ~sampled
+        placed = ~outside
+        group = frame.crossed(self.strata, placed).codes if self.strata else np.zeros(len(frame), np.intp)
+        if outside.any():
+            group = compact(np.where(outside, len(frame), group), len(frame) + 1)[1]
+        stages: list[Stage] = []
+        for level in range(max(len(self.cluster), len(self.fpc), 1)):
+            unit = None
+            if level < len(self.cluster):
+                labels = frame.complete(self.cluster[level], placed)
+                unit = nested(labels.codes, len(labels.levels), group)
+            population = self._population(frame, level, group, unit, placed)
+            if level == 0 and self.certainty is not None:
+                group, population = self._set_apart(frame, group, unit, population, placed)
+            of_unit = group if unit is None else per(unit, group)
+            drawn = sums(of_unit, None, 0)
+            above = np.ones(len(drawn))
+            if stages:
+                above = (stages[-1].above * stages[-1].fraction)[stages[-1].group]
+            if above.any():
+                stages.append(Stage(unit, of_unit, drawn, np.minimum(drawn / population, 1), above))
+            if unit is None or not above.any():
+                break
+            group = unit
+        return Design(tuple(stages), self.lone_cluster)
+
+    def _population(self, frame: Frame, level: int, group: Ints, unit: Ints | None, placed: Mask) -> Floats:
+        """The number of units from which each group's were drawn: infinite without a correction."""
+        if level >= len(self.fpc) and placed.all():
+            return np.full(int(group.max()) + 1, np.inf)
+        drawn = sums(group if unit is None else per(unit, group), None, 0)
+        if level >= len(self.fpc):
+            return np.where(per(group, placed), np.inf, drawn)
+        name, within = self.fpc[level], "stratum" if level == 0 else "cluster"
+        counts = frame.numbers(name, placed)
+        counts = counts if placed.all() else np.where(placed, counts, drawn[group])
+        population = per(group, counts)
+        if (uneven := counts != population[group]).any():
+            rows = group == group[uneven.argmax()]
+            raise SteelyardError(
+                t"The fpc column {name:column} varies within one {within}: {rows_of(rows)} have "
+                t"{listing(map(show, np.unique(counts[rows])))}. It must hold the population count of the {within}."
+            )
+        if (short := population < drawn * (1 - 1e-9)).any():
+            first = short.argmax()
+            raise SteelyardError(
+                t"The fpc column {name:column} is {show(population[first])} in {rows_of(group == first)}, but "
+                t"{show(drawn[first])} units were sampled there. It must hold population counts, not fractions."
+            )
+        return np.where(population < drawn * (1 + 1e-9), drawn, population)
+
+    def _set_apart(
+        self, frame: Frame, group: Ints, unit: Ints | None, population: Floats, placed: Mask
+    ) -> tuple[Ints, Floats]:
+        """Make the certainty units of each stratum a stratum of their own, which is sampled whole."""
+        assert self.certainty is not None
+        certain = flags(frame, self.certainty, placed)
+        if unit is not None and (mixed := certain != per(unit, certain)[unit]).any():
+            raise SteelyardError(
+                t"The column {self.certainty:column} varies within a cluster, in {rows_of(mixed)}. It marks "
+                t"the clusters that were certain to be drawn."
+            )
+        taken = sums(group, certain, 0) if unit is None else sums(per(unit, group), per(unit, certain), 0)
+        present, group = compact(2 * group + certain, 2 * len(population))
+        return group, np.column_stack([population - taken, taken]).ravel()[present]
+
+    def implied_weights(self, frame: Frame, design: Design) -> Floats:
+        """Without a weight column: the inverse of the sampling fractions, or else 1."""
+        if not self.fpc:
+            return np.ones(len(frame))
+        if len(self.fpc) < len(self.cluster):
+            raise SteelyardError("The weights follow from `fpc` only if it has every stage. Give `weight`.")
+        return 1 / design.fraction
+
+    def stated_weights(self, frame: Frame, *, signed: bool, skip: bool) -> Floats | None:
+        """The weight column, if one is named, with 0 for its blanks if they are to be skipped.
+
+        Final weights that come with their replicates may be `signed`, as linear calibration leaves them.
+        """
+        if self.weight is None:
+            if skip:
+                raise SteelyardError("`missing_weight` goes with `weight`, which was not given.")
+            return None
+        blank = np.isnan(frame.values(self.weight))
+        if blank.any() and not skip:
+            raise SteelyardError(
+                t"The weight column {self.weight:column} is missing in {rows_of(blank)}. If those rows are outside the "
+                t'sample, `missing_weight="skip"` gives them no weight. Otherwise fill it in.'
+            )
+        weights = frame.numbers(self.weight, ~blank)
+        if weights.min() < 0 and not signed:
+            raise SteelyardError(
+                t"The weight column {self.weight:column} is negative in {rows_of(weights < 0)}. "
+                t"Weights must be 0 or more."
+            )
+        if not weights.any():
+            raise SteelyardError(t"The weight column {self.weight:column} is 0 in every row.")
+        return weights
+
+    def lone_reason(self, frame: Frame, design: Design) -> Message | None:
+        """Why no standard error can be given, if a stratum has one cluster and no rule covers it."""
+        for level, stage in enumerate(design.stages):
+            if not stage.lone.any() or (design.lone_rule is not None and (level or len(stage.group) > 1)):
+                continue
+            if level == 0 and len(stage.group) == 1:
+                return Message("No standard error: the whole sample is one cluster or unit.")
+            rows: Mask = stage.by_row(stage.lone[stage.group])
+            where = t"a cluster has one sampled unit at the next stage ({rows_of(rows)})"
+            if level == 0:
+                labels = frame.crossed(self.strata, rows) if self.strata else None
+                found = (
+                    ["the only one"]
+                    if labels is None
+                    else [labels.levels[i] for i in np.unique(labels.codes[rows])]
+                )
+                shown = listing(
+                    ("/".join(map(str, key)) if isinstance(key, tuple) else key for key in found), 4
+                )
+                where = t"a stratum has one cluster or unit ({shown})"
+            return Message(
+                t'No standard error: {where}. Set `lone_cluster` to "adjust", "average" or "certainty".'
+            )
+        return None
+
+
+def nested(codes: Ints, count: int, group: Ints) -> Ints:
+    """Number the clusters, taking those with one label in different groups as different."""
+    if (per(codes, group).take(codes) == group).all():
+        return codes
+    return cross([group, codes], [int(group.max()) + 1, count])[0]

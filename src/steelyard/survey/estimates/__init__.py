@@ -1,0 +1,1 @@
+"""From column names to tables of estimates."""

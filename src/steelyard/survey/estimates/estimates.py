@@ -1,0 +1,203 @@
+"""A table of estimates, with their covariance and functions of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, unknown
+from steelyard.numerics.core.arrays import Floats, chunks
+from steelyard.numerics.variance.covariance import Combined, Covariance
+from steelyard.survey.data.levels import match
+from steelyard.survey.data.table import Table
+from steelyard.survey.estimates import functions
+from steelyard.survey.estimates.request import Item, Request
+from steelyard.survey.estimates.uncertainty import Assessment, Figures
+
+MOST_CELLS = 400_000_000  # in a covariance matrix, or in contributions by estimates
+_COLUMNS_AT_ONCE = 256
+_OWN_COLUMNS = {"variable", "level", "share", "estimate", "se", "lower", "upper", "cv", "df", "deff", "n"}
+_OWN_COLUMNS |= {"missing", "variance", "note"}
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The estimands that a table rests on. With `coefficients`, each of its rows is a function of theirs."""
+
+    request: Request
+    items: Sequence[Item]
+    assessment: Assessment
+    coefficients: Floats | None = None
+
+
+class Estimates(Table):
+    """One row for each variable and domain.
+
+    Every column of figures is also an attribute: a number for one row without domains, and else an array.
+    """
+
+    def __init__(
+        self, kind: str, basis: Basis, labels: dict[str, Any], figures: Figures, n: Floats, missing: Floats
+    ) -> None:
+        self.kind, self.basis, self.confidence, self._figures = (
+            kind,
+            basis,
+            basis.assessment.confidence,
+            figures,
+        )
+        self._labels = labels
+        columns = labels | {name: getattr(figures, name) for name in ("estimate", "se", "lower", "upper")}
+        columns["cv"] = figures.se / np.where(figures.estimate != 0, np.abs(figures.estimate), np.nan)
+        columns |= {
+            "df": figures.df,
+            "deff": figures.deff,
+            "n": n.astype(int),
+            "missing": missing.astype(int),
+        }
+        columns |= {"variance": [basis.assessment.method] * len(n), "note": figures.notes.tolist()}
+        for row in np.flatnonzero((figures.se == 0) & (missing > 0)).tolist():
+            columns["note"][row] = columns["note"][row] or "It describes only the units that have a value."
+        super().__init__(columns)
+
+    @classmethod
+    def of(cls, kind: str, request: Request, items: Sequence[Item]) -> Estimates:
+        if not items:
+            raise SteelyardError("There is nothing to estimate: name a column.")
+        estimands, count = [item.estimand for item in items], len(request.levels)
+        assessment = Assessment(request.pipeline, estimands, request.variance, request.confidence)
+        labels = _labels(items, count)
+        for name, levels in zip(request.by_columns, zip(*request.levels)):
+            labels[f"by_{name}" if name in _OWN_COLUMNS else name] = list(levels) * len(items)
+        n = np.concatenate([estimand.domains.respondents for estimand in estimands])
+        missing = np.concatenate([item.missing for item in items])
+        return cls(kind, Basis(request, items, assessment), labels, assessment.figures, n, missing)
+
+    @property
+    def by(self) -> list[str]:
+        """The columns whose values are its domains."""
+        return self.basis.request.by_columns if self.basis.coefficients is None else []
+
+    @property
+    def title(self) -> str:
+        """What its rows are, as in a sentence."""
+        *functions_of, kind = self.kind.split()
+        estimand = self.basis.items[0].estimand
+        return " ".join([*functions_of, kind if estimand.is_share else estimand.title])
+
+    @cached_property
+    def keys(self) -> list[tuple]:
+        """What tells each row from the others."""
+        return [tuple(row.values()) for row in Table(self._labels).rows()]
+
+    def __getattr__(self, name: str) -> Any:
+        column = super().__getattr__(name)
+        return column[0].item() if len(self) == 1 and not self.by else column
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        inner, coefficients = self.basis.assessment.covariance(), self.basis.coefficients
+        return inner if coefficients is None else Combined(inner, coefficients)
+
+    def _for_each_row(
+        self, product: Callable[[Floats], Floats | None], height: int, what: str
+    ) -> Floats | None:
+        """A matrix with a column for each row of the table, and NaN for those that have no standard error."""
+        if height * len(self) > MOST_CELLS:
+            raise SteelyardError(
+                t"The {what} of {len(self):,} estimates would pass the limit of {MOST_CELLS:,} figures. Estimate fewer "
+                t"at once. A transformation or a difference needs no such matrix."
+            )
+        blocks = []
+        for part in chunks(len(self), _COLUMNS_AT_ONCE):
+            if (
+                block := product(np.eye(len(self), min(part.stop, len(self)) - part.start, -part.start))
+            ) is None:
+                return None
+            blocks.append(block)
+        return np.where(np.isnan(self["se"]), np.nan, np.hstack(blocks))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The covariance matrix, in the order of the rows. It is computed on first use."""
+        matrix = self._for_each_row(self._covariance.times, len(self), "covariance")
+        assert matrix is not None
+        matrix = (matrix + matrix.T) / 2
+        np.fill_diagonal(matrix, self["se"] ** 2)
+        return matrix
+
+    def contributions(self) -> Floats | None:
+        """Under linearisation or the robust method: each sampled row's contribution to each estimate's error.
+
+        The covariance is the design's covariance of their totals, with that from nonresponse and estimated targets.
+        """
+        return self._for_each_row(
+            self._covariance.contributions, len(self.basis.request.pipeline.weights), "contributions"
+        )
+
+    def replicates(self) -> Floats | None:
+        """Under a replication method: each replicate's estimates. Those of quantiles and functions are linearised."""
+        deviations = self._for_each_row(
+            self._covariance.deviations, self.basis.assessment.replicate_count, "replicates"
+        )
+        return None if deviations is None else self["estimate"] + deviations
+
+    def transform(self, function: Callable[[Floats], Any], *, name: str = "function") -> Estimates:
+        """Estimates of a smooth function of the rows, by the delta method.
+
+        `function` takes the array of estimates, and gives a number, several, or a dict of them by name.
+        """
+        names, values, derivatives = functions.evaluated(function, self._figures)
+        if not len(values):
+            raise SteelyardError("The function gave no values.")
+        names = names or ([name] if len(values) == 1 else [f"{name} {place}" for place in range(len(values))])
+        return self._combined(f"function of {self.kind}", {"variable": names}, values, derivatives)
+
+    def difference(self, first: Any, second: Any) -> Estimates:
+        """One domain's estimate less another's, allowing for their covariance.
+
+        A domain is given by its level, or by a tuple of levels if there are several `by` columns.
+        """
+        if not self.by:
+            raise SteelyardError("A difference needs domains. Estimate with `by` first.")
+        levels, items = self.basis.request.levels, self.basis.items
+        keys = [tuple(key) if isinstance(key, tuple | list) else (key,) for key in (first, second)]
+        found = match(keys, levels, "the domains").tolist()
+        for key, index in zip((first, second), found):
+            if index < 0:
+                raise unknown("domain", key, [level if len(level) > 1 else level[0] for level in levels])
+        if found[0] == found[1]:
+            raise SteelyardError(t"A difference needs two domains, and both are {first!r}.")
+        signs = np.zeros(len(levels))
+        signs[found] = 1, -1
+        title = " - ".join(", ".join(map(str, levels[index])) for index in found)
+        labels = _labels(items, 1) | {"difference": [title] * len(items)}
+        values = np.subtract(*self["estimate"].reshape(len(items), -1)[:, found].T)
+        return self._combined(
+            f"difference in {self.kind}", labels, values, np.kron(np.eye(len(items)), signs)
+        )
+
+    def _combined(self, kind: str, labels: dict[str, Any], values: Floats, derivatives: Floats) -> Estimates:
+        basis, assessment = self.basis, self.basis.assessment
+        usable = np.where(np.isfinite(derivatives).all(axis=1, keepdims=True), derivatives, 0)
+        coefficients = usable if basis.coefficients is None else usable @ basis.coefficients
+        behind = [functions.respondents_behind(assessment, row) for row in coefficients]
+        df = np.concatenate([assessment.degrees_of_freedom(domains)[1] for domains in behind])
+        figures = functions.combined(assessment, self._figures, self._covariance, values, derivatives, df)
+        figures.deff[:] = [
+            functions.design_effect(assessment, *each) for each in zip(coefficients, behind, figures.se**2)
+        ]
+        # Of several variables, the one with the most blanks tells how many respondents were left out.
+        blanks = np.array([item.missing for item in basis.items])
+        missing = ((coefficients != 0).reshape(-1, *blanks.shape) * blanks).max(axis=1).sum(axis=1)
+        n = np.concatenate([domains.respondents for domains in behind])
+        return Estimates(
+            kind, Basis(basis.request, basis.items, assessment, coefficients), labels, figures, n, missing
+        )
+
+
+def _labels(items: Sequence[Item], count: int) -> dict[str, Any]:
+    """The items' labels as columns, each label repeated for its domains."""
+    columns = {name: [item.labels[name] for item in items for _ in range(count)] for name in items[0].labels}
+    return {name: np.array(cells) if name == "share" else cells for name, cells in columns.items()}

@@ -1,0 +1,90 @@
+"""The figures of smooth functions of a table's estimates."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError
+from steelyard.numerics.core.arrays import Floats
+from steelyard.numerics.estimands.domains import Domains
+from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.variance import delta
+from steelyard.numerics.variance.covariance import Covariance
+from steelyard.survey.estimates.uncertainty import DO_NOT_VARY, Assessment, Figures
+
+
+def evaluated(function: Callable[[Floats], Any], figures: Figures) -> tuple[list[str] | None, Floats, Floats]:
+    """The names of a function's values if it gives any, the values, and their derivatives."""
+    if not callable(function):
+        raise SteelyardError(t"A transformation is a function of the estimates, not {function!r}.")
+
+    def values(estimates: Floats) -> Floats:
+        found = function(estimates)
+        try:
+            return np.array(list(found.values()) if isinstance(found, Mapping) else found, float).reshape(-1)
+        except TypeError, ValueError:
+            raise SteelyardError(
+                t"The function must give a number, several, or a dict of them, not {found!r}."
+            ) from None
+
+    point = figures.estimate.copy()
+    point.flags.writeable = False
+    with np.errstate(all="ignore"):
+        found, value = function(point), values(point)
+        derivatives = delta.jacobian(values, point, np.fmax(figures.se, (figures.upper - figures.lower) / 4))
+    return list(map(str, found)) if isinstance(found, Mapping) else None, value, derivatives
+
+
+def combined(
+    assessment: Assessment,
+    parts: Figures,
+    covariance: Covariance,
+    value: Floats,
+    derivatives: Floats,
+    df: Floats,
+) -> Figures:
+    """The figures of functions with these values and derivatives, by the delta method."""
+    smooth = np.isfinite(derivatives).all(axis=1)
+    derivatives = np.where(smooth[:, None], derivatives, 0)
+    if assessment.method in ("robust", "posterior"):
+        own = Spread(parts.se, parts.df, parts.lower - parts.estimate, parts.upper - parts.estimate)
+        spread = delta.combined_spread(covariance, derivatives, own, df, assessment.confidence)
+    else:
+        spread = Spread.symmetric(
+            delta.variances(covariance, derivatives, parts.se)[0], df, assessment.confidence
+        )
+    unknown, notes = np.full(len(value), np.nan), np.full(len(value), None)
+    figures = Figures(value, spread.se, value + spread.below, value + spread.above, spread.df, unknown, notes)
+    for row, used in enumerate(derivatives != 0):
+        this = np.arange(len(value)) == row
+        if (absent := used & np.isnan(parts.se)).any():
+            figures.withhold(this, parts.notes[absent.argmax()])
+        elif figures.lower[row] == figures.upper[row] and (used & np.isnan(parts.lower)).any():
+            figures.withhold(this, DO_NOT_VARY, keep_se=True)
+        else:
+            notes[row] = next((note for note in parts.notes[used] if note and note != DO_NOT_VARY), None)
+    figures.withhold(~smooth, "No interval: the function is not smooth at the estimates.")
+    figures.withhold(~np.isfinite(value), "No estimate: the function has no value at the estimates.")
+    figures.estimate = np.where(np.isfinite(value), value, np.nan)
+    return figures
+
+
+def respondents_behind(assessment: Assessment, used: Floats) -> Domains:
+    """As one domain, the respondents of all the estimates that have a coefficient."""
+    inside = np.zeros(len(assessment.pipeline.weights), bool)
+    for estimand, coefficients in zip(assessment.estimands, np.split(used, len(assessment.estimands))):
+        if coefficients.any():
+            inside |= estimand.domains.inside & estimand.domains.by_row(coefficients != 0)
+    return Domains(inside, None, 1)
+
+
+def design_effect(assessment: Assessment, used: Floats, domains: Domains, variance: float) -> float:
+    """That of a combination of the estimates, among the respondents behind it."""
+    weights, influence = assessment.pipeline.weights, np.zeros(len(domains.inside))
+    for estimand, coefficients in zip(assessment.estimands, np.split(used, len(assessment.estimands))):
+        if coefficients.any():
+            influence += estimand.influence(weights, estimand.value(weights)) * estimand.domains.by_row(
+                coefficients
+            )
+    return float(assessment.design_effect(domains, influence, np.array([variance]))[0])

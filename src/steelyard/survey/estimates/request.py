@@ -1,0 +1,129 @@
+"""From column names to estimands in every domain."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from steelyard.errors import SteelyardError, unknown
+from steelyard.numerics.core.arrays import Floats, Mask, sums
+from steelyard.numerics.estimands.domains import Domains
+from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.numerics.estimands.proportion import Proportion
+from steelyard.survey.data import checks
+from steelyard.survey.data.declarations import Key, LevelColumns, Missing
+from steelyard.survey.data.frame import names, rows_of
+from steelyard.survey.data.levels import Coded, combine, match, occurring
+from steelyard.survey.estimates.replication import Replication
+from steelyard.survey.steps.pipeline import Pipeline
+
+MOST_LEVELS = 1_000
+
+
+@dataclass(frozen=True)
+class Item:
+    """One estimand in every domain, with the labels that tell it from the others, and each domain's blanks."""
+
+    labels: dict[str, Any]
+    estimand: Estimand
+    missing: Floats
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that all estimators share.
+
+    by: The columns whose values are the domains.
+    variance: robust, linearization, posterior, jackknife, bootstrap, brr or fay; or in Python a Replication.
+    confidence: The level of the intervals.
+    missing: What to do about respondents with a blank. A total refuses them, since it would count them as 0, and the
+        other estimators skip them.
+    """
+
+    pipeline: Pipeline
+    _: KW_ONLY
+    by: LevelColumns | None = None
+    variance: Annotated[str | Replication, Key(offered=False)] = "robust"
+    confidence: float = 0.95
+    missing: Missing | None = None
+
+    def __post_init__(self) -> None:
+        checks.between("confidence", self.confidence, 0, 1)
+
+    @cached_property
+    def by_columns(self) -> list[str]:
+        return names(self.by)
+
+    @cached_property
+    def domains(self) -> Coded | None:
+        """The combinations of `by` that respondents have."""
+        if not self.by_columns:
+            return None
+        found = combine([self.pipeline.frame.coded(name) for name in self.by_columns])
+        respondent = self.pipeline.data.status.respondent
+        if respondent.all():
+            return found
+        return occurring(np.where(respondent, found.codes, found.codes[respondent.argmax()]), found.levels)
+
+    @property
+    def levels(self) -> list[tuple]:
+        return [()] if self.domains is None else self.domains.levels
+
+    def _having(self, present: Mask, columns: list[str], missing: str) -> tuple[Domains, Floats]:
+        """The respondents with a value, and the number without one in each domain."""
+        respondent = self.pipeline.data.status.respondent
+        domains = Domains(
+            respondent & present, None if self.domains is None else self.domains.codes, len(self.levels)
+        )
+        if not (blank := respondent & ~present).any():
+            return domains, np.zeros(domains.count)
+        if (self.missing or missing) == "refuse":
+            weights, frame = np.abs(self.pipeline.weights), self.pipeline.frame
+            name = next(name for name in columns if (frame.blank(name) & blank).any())
+            raise SteelyardError(
+                t"The column {name:column} is blank for {int(blank.sum()):,} of the respondents ({rows_of(blank)}), "
+                t"with {100 * (weights @ blank) / weights.sum():.3g}% of the weight, which the estimate would leave "
+                t'out. Fill them in, or use `missing="skip"` for only the units that have a value.'
+            )
+        return domains, domains.sum(blank.astype(float))
+
+    def item(
+        self, make: Callable[..., Estimand], y: str, x: str | None = None, *, missing: str = "skip"
+    ) -> Item:
+        """An estimand of a numeric column, or of two. `missing` is its default rule for blanks."""
+        frame, fields = self.pipeline.frame, {"y": y} if x is None else {"y": y, "x": x}
+        present = ~np.logical_or.reduce([np.isnan(frame.values(name)) for name in fields.values()])
+        domains, blanks = self._having(present, list(fields.values()), missing)
+        inside = None if domains.inside.all() else domains.inside
+        arrays = {
+            field: frame.numbers(name) if inside is None else frame.numbers(name, inside) * inside
+            for field, name in fields.items()
+        }
+        sources = {field: name for field, name in fields.items() if name in self.pipeline.values}
+        return Item(
+            {"variable": y if x is None else f"{y} / {x}"}, make(domains, **arrays, sources=sources), blanks
+        )
+
+    def shares(self, y: str, level: Any) -> Iterator[Item]:
+        """The proportion at each level of a column, or at those named. A 1/0 column has only the level 1."""
+        column = self.pipeline.frame.coded(y)
+        domains, blanks = self._having(~self.pipeline.frame.blank(y), [y], "skip")
+        seen = np.flatnonzero(sums(column.codes, domains.inside, len(column.levels))).tolist()
+        binary = all(column.levels[index] in (0, 1) for index in seen)
+        if level is None and not binary:
+            chosen = {column.levels[index]: index for index in seen}
+            if len(chosen) > MOST_LEVELS:
+                raise SteelyardError(
+                    t"{y:column} has {len(chosen):,} levels, and the limit for proportions is {MOST_LEVELS:,}."
+                )
+        else:
+            wanted = names(level) or [isinstance(column.levels[0], bool) or 1]
+            chosen = dict(zip(wanted, match(wanted, column.levels, t"{y:column}").tolist()))
+            for name, index in chosen.items():
+                if index < 0 and not (binary and name in (0, 1)):
+                    raise unknown(t"level of {y:column}:", name, column.levels)
+        for name, index in chosen.items():
+            share = Proportion(domains, 1.0 * (domains.inside & (column.codes == index)))
+            yield Item({"variable": y, "level": name}, share, blanks)

@@ -1,0 +1,204 @@
+"""Standard errors and intervals by each variance method, or the reason why there are none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from steelyard.errors import Option, SteelyardError
+from steelyard.numerics.core.arrays import Floats, Mask, divide
+from steelyard.numerics.estimands.domains import Domains
+from steelyard.numerics.estimands.estimand import Estimand, Evidence
+from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.variance.covariance import Covariance, Linearised, Posterior, Replicated, Rescaled
+from steelyard.numerics.variance.posterior import posterior_spread
+from steelyard.survey.data import checks
+from steelyard.survey.data.replicate_weights import NAMED_METHODS
+from steelyard.survey.estimates.replication import NoReplicates, Replication, Replicator
+from steelyard.survey.steps.pipeline import Pipeline
+
+WITHOUT_REPLICATES = ("robust", "linearization", "posterior")
+VARIANCES = (*WITHOUT_REPLICATES, *NAMED_METHODS, "replicates")
+DO_NOT_VARY = "No interval: the respondents' values do not vary enough to give one."
+_CENSUS = (
+    1.001  # a domain with no more units than this times its respondents has no sampling fraction to speak of
+)
+_CANCELLED = 1e-12
+
+
+@dataclass
+class Figures:
+    """The figures of some estimates, and why any are absent."""
+
+    estimate: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+    df: Floats
+    deff: Floats
+    notes: Any  # an array of texts, with None where there is nothing to say
+
+    @classmethod
+    def joined(cls, parts: Sequence[Figures]) -> Figures:
+        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+
+    def withhold(self, where: Mask, reason: str, *, keep_se: bool = False) -> None:
+        if where.any():
+            self.lower[where] = self.upper[where] = np.nan
+            self.notes[where] = [reason]
+            if not keep_se:
+                self.se[where] = self.deff[where] = np.nan
+
+
+def replicator(pipeline: Pipeline, variance: Any) -> Replicator | None:
+    """The replicates that a variance method stands for, if any. Those that came with the data are the default."""
+    supplied = pipeline.data.replicates
+    if not isinstance(variance, Replication):
+        checks.choice("variance", variance, VARIANCES, "variance method")
+    if supplied is None:
+        if variance in ("replicates", "sdr", "jk2"):
+            raise SteelyardError(
+                t"{Option('variance', variance)} is for a sample that was given `replicates`."
+            )
+        if variance in WITHOUT_REPLICATES:
+            return None
+        return Replicator(pipeline, variance if isinstance(variance, Replication) else Replication(variance))
+    if variance == "posterior":
+        return None
+    if variance not in ("robust", "replicates", supplied.method):
+        raise SteelyardError(
+            "This sample's design is known only through its replicate weights, so leave `variance` at its default."
+        )
+    return Replicator(pipeline, None)
+
+
+class Assessment:
+    """Some estimands of one sample under one variance method: their `figures`, end to end, and their covariance."""
+
+    def __init__(
+        self, pipeline: Pipeline, estimands: Sequence[Estimand], variance: Any, confidence: float
+    ) -> None:
+        self.pipeline, self.estimands, self.confidence = pipeline, estimands, confidence
+        self._replicator = replicator(pipeline, variance)
+        self.method: str = variance if self._replicator is None else self._replicator.method
+        values = [estimand.value(pipeline.weights) for estimand in estimands]
+        self._proxies = [
+            estimand if self.method == "posterior" else estimand.proxy(value)
+            for estimand, value in zip(estimands, values)
+        ]
+        self._reason: str | None = pipeline.data.lone_reason
+        self._replicated: Replicated | None = None
+        self._note: str | None = None
+        if self.method == "posterior":
+            self._reason = "No posterior: some weights are negative." if pipeline.weights.min() < 0 else None
+        elif self._replicator is not None and self._reason is None:
+            try:
+                self._replicated, self._note = self._replicator.replicated(self._proxies)
+            except NoReplicates as failure:
+                self._reason = failure.message
+        self._plain: list[Floats] = []  # each proxy's variance before any correction
+        self.figures = Figures.joined([self._assess(*each) for each in zip(estimands, values, self._proxies)])
+
+    @property
+    def replicate_count(self) -> int:
+        return 0 if self._replicated is None else len(self._replicated.scales)
+
+    def covariance(self) -> Covariance:
+        weights, plain = self.pipeline.weights, np.concatenate(self._plain)
+        inner: Covariance
+        if self.method == "posterior":
+            inner = Posterior(self._proxies, weights)
+            plain = inner.variance()
+        else:
+            inner = self._replicated or Linearised(self._proxies, weights, self.pipeline.linearization)
+        signs = [1 if proxy is estimand else -1 for proxy, estimand in zip(self._proxies, self.estimands)]
+        return Rescaled(inner, plain, self.figures.se, np.repeat(signs, self.estimands[0].domains.count))
+
+    def degrees_of_freedom(self, domains: Domains) -> tuple[Floats, Floats]:
+        """The clusters that hold each domain's rows, and the degrees of freedom that this method has there."""
+        data = self.pipeline.data
+        clusters, df = data.design.support(domains)
+        if self.method == "posterior":
+            df = np.full(domains.count, np.inf)
+        elif data.replicates is not None:
+            df = np.full(domains.count, float(data.replicates.df))
+        elif self._replicator is not None:
+            df = np.minimum(df, self._replicator.most_df)
+        return clusters, df
+
+    def _assess(self, estimand: Estimand, value: Floats, proxy: Estimand) -> Figures:
+        pipeline, domains, confidence = self.pipeline, estimand.domains, self.confidence
+        weights, start = pipeline.weights, len(self._plain) * domains.count
+        centre = value if proxy is estimand else proxy.value(weights)
+        influence = proxy.linearised(weights, centre)
+        clusters, df = self.degrees_of_freedom(domains)
+        plain = np.full(domains.count, np.nan)
+        if self._reason is not None:
+            spread = Spread.symmetric(plain, df, confidence)
+        elif self.method == "posterior":
+            spread = posterior_spread(proxy, weights, centre, confidence)
+        elif self._replicated is not None:
+            plain = self._replicated.variance[start : start + domains.count]
+            spread = Spread.symmetric(plain, df, confidence)
+        else:
+            scores = pipeline.linearization.scores(influence, domains)
+            plain = scores.variance
+            if self.method == "robust":
+                spread = pipeline.robust.spread(proxy, centre, influence, scores, df, confidence)
+            else:
+                spread = Spread.symmetric(plain, df, confidence)
+        self._plain.append(plain)
+
+        evidence = Evidence(
+            weights, value, centre, spread, self.method, confidence, self._census(domains, value)
+        )
+        deff = self.design_effect(domains, influence.weight, spread.se**2)
+        figures = Figures(value, *estimand.limits(evidence), spread.df, deff, np.full(domains.count, None))
+        figures.notes[:] = [self._note]
+        if self._reason is not None:
+            figures.withhold(np.ones(domains.count, bool), self._reason)
+        else:
+            self._withhold_unsupported(figures, estimand, evidence, influence.weight, clusters)
+        return figures
+
+    def _census(self, domains: Domains, value: Floats) -> Mask:
+        """The domains that were observed whole."""
+        enumerated = self.pipeline.data.enumerated
+        if not enumerated.any():
+            return np.zeros(domains.count, bool)
+        return ~np.isnan(value) & (domains.sum(domains.ones * ~enumerated) == 0)
+
+    def _withhold_unsupported(
+        self, figures: Figures, estimand: Estimand, evidence: Evidence, influence: Floats, clusters: Floats
+    ) -> None:
+        domains, sampled = estimand.domains, ~evidence.census
+        if (no_width := figures.lower == figures.upper).any():
+            # No spread at all is believable only when calibration or a census removed it.
+            figures.withhold(
+                no_width & sampled & (domains.sum(np.abs(influence)) == 0), DO_NOT_VARY, keep_se=True
+            )
+        if unsupported := estimand.unsupported(evidence):
+            figures.withhold(*unsupported)
+        clustered = self.pipeline.data.design.stages[0].unit is not None
+        if not (clustered and self.method == "posterior"):
+            lone = "lies inside one cluster" if clustered else "is one respondent"
+            figures.withhold((clusters == 1) & sampled, f"No interval: the domain {lone}.")
+        figures.withhold(np.isnan(figures.estimate), "No estimate: its denominator is 0.")
+        figures.estimate = np.where(domains.respondents == 0, np.nan, figures.estimate)
+        figures.withhold(domains.respondents == 0, "No estimate: no respondent has a value.")
+
+    def design_effect(self, domains: Domains, influence: Floats, variance: Floats) -> Floats:
+        """The variance over that of a simple random sample of as many respondents from the domain (Kish, 1965).
+
+        That sample has a finite population correction only if the design has one.
+        """
+        weights, count = self.pipeline.weights, domains.respondents
+        size, weighted = domains.size(weights), weights * influence
+        squares = domains.dot(weighted, influence) - divide(domains.sum(weighted) ** 2, size)
+        population = size * self.pipeline.units_per_weight
+        correction = np.where(population > count * _CENSUS, 1 - divide(count, population), 1)
+        simple = correction * size * divide(squares, count - 1)
+        return variance / np.where(
+            simple > _CANCELLED * divide(domains.sum(weighted) ** 2, count), simple, np.nan
+        )

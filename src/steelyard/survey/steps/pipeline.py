@@ -1,0 +1,117 @@
+"""A sample's data with its list of steps, and what follows from them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from steelyard.numerics.core.arrays import Floats
+from steelyard.numerics.variance.linearization import Linearization
+from steelyard.numerics.variance.robust import Robust
+from steelyard.numerics.weighting.replicate import Values
+from steelyard.survey.data.frame import Frame, Revised
+from steelyard.survey.data.sample_data import SampleData
+from steelyard.survey.steps.step import Step
+
+_MOST_NONRESPONSE = 0.999  # so that a replicate's perturbed response stays positive
+_NO_VARIANCE = 1e-12
+_OTHER_SCALE = 2  # weights that sum to less than the population counts over this are not on their scale
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """`named` are the steps that were asked for. With none, `default` makes up for any nonrespondents."""
+
+    data: SampleData
+    default: Callable[[SampleData], Step]
+    named: tuple[Step, ...] = ()
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return self.named if self.named or not self.data.status.lost.any() else (self.default(self.data),)
+
+    def then(self, step: Step) -> Pipeline:
+        return replace(self, named=(*self.steps, step))
+
+    def starting_with(self, step: Step) -> Pipeline:
+        return replace(self, named=(step,))
+
+    def with_options(self, options: Mapping[str, Any]) -> Pipeline:
+        """With the options of the last step on record, but for any that it has worked out itself."""
+        *earlier, last = self.named
+        return replace(self, named=(*earlier, replace(last, options={**options, **last.options})))
+
+    def of_kind[Kind: Step](self, kind: type[Kind]) -> list[Kind]:
+        return [step for step in self.steps if isinstance(step, kind)]
+
+    def with_incoming(self) -> Iterator[tuple[Step, Floats]]:
+        """Each step with the weights that it started from."""
+        return zip(self.steps, (self.data.weights, *(step.weights for step in self.steps)))
+
+    def incoming(self, step: Step) -> Floats:
+        return next(weights for each, weights in self.with_incoming() if each is step)
+
+    @property
+    def current(self) -> Floats:
+        """The last weights, with those of the ineligible rows."""
+        return self.steps[-1].weights if self.steps else self.data.weights
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The final weights, which only respondents have."""
+        weights = self.current * self.data.status.respondent
+        weights.flags.writeable = False
+        return weights
+
+    @cached_property
+    def values(self) -> Values:
+        """The columns that steps have changed."""
+        return {name: column for step in self.steps for name, column in step.values.items()}
+
+    @cached_property
+    def frame(self) -> Frame:
+        """The columns as the steps have left them."""
+        return Revised(self.data.frame, self.values) if self.values else self.data.frame
+
+    @cached_property
+    def _response(self) -> tuple[Floats | float, Floats]:
+        """Each row's chance of responding, and the weights after the last step that makes up for nonresponse."""
+        rates: Floats | float = 1.0
+        weights = self.data.weights
+        for step, incoming in self.with_incoming():
+            if (found := step.response_rates(incoming)) is not None:
+                rates, weights = rates * found, step.weights
+        return rates, weights
+
+    @cached_property
+    def response_variance(self) -> Floats | None:
+        """f (1 - p) for each respondent: the share of its response variance that the fpc would remove."""
+        data = self.data
+        if not (data.design.stages[0].fraction.any() and data.status.lost.any()):
+            return None
+        rates, adjusted = self._response
+        share = data.design.fraction * np.clip(1 - rates, 0, _MOST_NONRESPONSE) * (adjusted > 0)
+        return share if share.max() > _NO_VARIANCE else None
+
+    @cached_property
+    def units_per_weight(self) -> float:
+        """The units of the population for which a weight of 1 stands, or 0 if no population counts say.
+
+        It is 1 unless the weights sum to far less than the counts imply, as when they were scaled to average 1.
+        """
+        if not self.data.columns.fpc:
+            return 0.0
+        first = self.data.design.stages[0]
+        implied = first.by_row(1 / first.fraction.take(first.group)) @ (self.data.weights != 0)
+        return ratio if (ratio := float(implied / self.current.sum())) > _OTHER_SCALE else 1.0
+
+    @cached_property
+    def linearization(self) -> Linearization:
+        derivatives = [part for step, incoming in self.with_incoming() for part in step.derivatives(incoming)]
+        return Linearization(self.data.design, self.data.weights, derivatives, self.response_variance)
+
+    @cached_property
+    def robust(self) -> Robust:
+        return Robust(self.linearization, self._response[1])

@@ -1,0 +1,140 @@
+"""Forming weighting classes from columns or strata, and merging those with too few respondents."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from steelyard.errors import Message, SteelyardError, listing
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, compact, cross, sums
+from steelyard.numerics.weighting.response import equal_counts, merge_thin
+from steelyard.survey.data import checks
+from steelyard.survey.data.frame import Frame, show
+from steelyard.survey.data.levels import Coded, occurring
+from steelyard.survey.data.sample_data import SampleData
+from steelyard.survey.data.status import Status
+
+_NAMED = 5  # the most classes that a message or a merged class's title names
+
+
+@dataclass(frozen=True)
+class Classes:
+    codes: Ints
+    titles: list[str]
+    notes: tuple[str, ...] = ()
+    merged: bool = False
+
+
+def of_strata(data: SampleData) -> Classes:
+    """A stratum's certainty units are a class of their own, unless they or the others have no respondent."""
+    status, columns, certain = data.status, data.columns.strata, data.certain
+    stratum, titles = np.zeros(len(data.frame), np.intp), ["all"]
+    if columns:
+        strata = data.frame.crossed(columns, data.weights != 0)
+        stratum = strata.codes
+        titles = [", ".join(f"{name} {level}" for name, level in zip(columns, key)) for key in strata.levels]
+
+    def has(rows: Mask) -> Mask:
+        return sums(stratum, rows, len(titles)) > 0
+
+    if (lacking := has(status.lost) & ~has(status.respondent)).any():
+        raise SteelyardError(
+            t"A stratum has no respondents: {listing((titles[i] for i in np.flatnonzero(lacking)), _NAMED)}. Say who "
+            t"stands for it: adjust for nonresponse in classes, with `min_respondents` to merge it with its "
+            t"neighbour, or leave it to the calibration with `one_step`."
+        )
+    where = "within each stratum" if columns else "over the whole sample"
+    note = (
+        f"No nonresponse adjustment was named, so the nonrespondents' weight went to the respondents {where}."
+    )
+    if not certain.any():
+        return Classes(stratum, titles, (note,))
+    answered = has(status.respondent & certain)
+    apart = answered & has(status.respondent & ~certain)
+    present, codes = compact(2 * stratum + (certain & apart[stratum]), 2 * len(titles))
+    if apart.any():
+        note += " Certainty units were adjusted among themselves."
+    if (has(status.lost & certain) & ~answered).any():
+        note += " Where no certainty unit responded, the rest of the stratum stands for them."
+    return Classes(
+        codes, [titles[key // 2] + ", certainty units" * (key % 2) for key in present.tolist()], (note,)
+    )
+
+
+def of_columns(
+    frame: Frame, by: list[str], classes: int | Mapping[str, int] | None, needed: Mask
+) -> dict[str, Coded]:
+    """Each column's levels, or its groups of equal count if it is to be cut."""
+    if isinstance(classes, Mapping):
+        cuts = dict(classes)
+        if stray := [name for name in cuts if name not in by]:
+            raise SteelyardError(t"`classes` names {listing(stray)}, which `adjust_nonresponse.by` does not.")
+    else:
+        cuts = {name: classes for name in by if classes is not None and frame.is_numeric(name)}
+        if classes is not None and not cuts:
+            raise SteelyardError(
+                t"`classes` cuts a numeric column, and `adjust_nonresponse.by` names none: "
+                t"{listing(by) or 'it is empty'}."
+            )
+    return {
+        name: cut(frame.numbers(name, needed), needed, checks.whole("classes", cuts[name]))
+        if name in cuts
+        else frame.complete(name, needed)
+        for name in by
+    }
+
+
+def cut(values: Floats, sampled: Mask, count: int) -> Coded:
+    limits = equal_counts(values, sampled, count)
+    ends = [f"{limit:.6g}" if abs(limit) < 1e6 else show(limit) for limit in limits.tolist()]
+    titles = [f"over {low} to {high}" for low, high in pairwise(ends)]
+    titles = [f"up to {ends[0]}", *titles, f"over {ends[-1]}"] if ends else ["all"]
+    return occurring(np.searchsorted(limits, values), titles)
+
+
+def too_few(least: int) -> str:
+    return "no respondents" if least == 1 else f"fewer than {least} respondents"
+
+
+def crossed(columns: Mapping[str, Coded], status: Status, least: int, may_merge: bool) -> Classes:
+    """The combinations of the columns' levels, merged until each has `least` respondents."""
+    parts = list(columns.values()) or [Coded(np.zeros(len(status.respondent), np.intp), ["all"])]
+    codes, levels = cross([part.codes for part in parts], [len(part.levels) for part in parts])
+    count = len(levels[0])
+    words = [
+        [f"{name} {part.levels[index]}" for index in level.tolist()]
+        for name, part, level in zip(columns, parts, levels)
+    ]
+    titles = [", ".join(cell) for cell in zip(*words)] or ["all"]
+    respondents = sums(codes, status.respondent, count)
+    if respondents.min() >= least:
+        return Classes(codes, titles)
+
+    # A class of only ineligible or weightless rows has nothing to adjust, and is nobody's neighbour.
+    live = np.flatnonzero(sums(codes, status.respondent | status.lost, count))
+    thin = live[respondents[live] < least]
+    if len(thin) and not may_merge:
+        raise SteelyardError(
+            t"A weighting class has no respondents: {listing((titles[i] for i in thin), _NAMED)}. Its weight would "
+            t"vanish. Recode the column, cut a numeric one with `classes`, or set `min_respondents` to merge each thin "
+            t"class with its neighbour."
+        )
+    if respondents.sum() < least:
+        raise SteelyardError(
+            t"There are too few respondents: {show(respondents.sum())}, and a class needs {least}."
+        )
+    number = np.full(count, -1)
+    number[live] = merge_thin(np.column_stack(levels)[live], respondents[live], least)
+    number[number < 0] = number.max() + 1 + np.arange(count - len(live))
+    members: list[list[str]] = [[] for _ in range(number.max() + 1)]
+    for title, new in zip(titles, number.tolist()):
+        members[new].append(title)
+    merged = [
+        " + ".join(group) if len(group) <= _NAMED else f"{group[0]} + ... + {group[-1]}" for group in members
+    ]
+    joined = [f"[{title}]" for title, group in zip(merged, members) if len(group) > 1]
+    note = Message(
+        t"Classes with {too_few(least)} were merged with their neighbours: {listing(joined, _NAMED)}."
+    )
+    return Classes(number[codes], merged, (note,) if joined else (), bool(joined))
