@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from steelyard.survey import methods
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = sorted((ROOT / "tests/data/format1/examples").glob("*.txt"))
@@ -16,6 +18,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
+    for name in ("STEPS", "ESTIMATORS"):  # to which one page adds
+        monkeypatch.setattr(methods, name, dict(getattr(methods, name)))
     monkeypatch.chdir(tmp_path)
     namespace = {}
     for code in examples(page):

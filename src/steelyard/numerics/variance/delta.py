@@ -48,7 +48,7 @@ def variances(covariance: Covariance, derivatives: Floats, se: Floats) -> tuple[
 def combined_spread(
     covariance: Covariance, derivatives: Floats, parts: Spread, df: Floats, confidence: float
 ) -> Spread:
-    """The spread of functions of estimates whose own limits are `parts`. `df` is the most that each may have."""
+    """The spread of functions of estimates whose own limits are `parts`. `df` is the design's for each function."""
     se, below, above = map(np.nan_to_num, (parts.se, parts.below, parts.above))
     variance, with_each = variances(covariance, derivatives, se)
     # Each estimate's interval on the scale of a standard error.
@@ -63,7 +63,8 @@ def combined_spread(
 
     shares = (derivatives * half) ** 2
     satterthwaite = divide(shares.sum(axis=1) ** 2, (shares**2 / np.clip(parts.df, 1, None)).sum(axis=1))
-    df = np.minimum(df, np.where(satterthwaite > 0, satterthwaite, np.inf))
+    most = np.maximum(df, np.where(derivatives != 0, parts.df, 0).max(axis=1))
+    df = np.minimum(most, np.where(satterthwaite > 0, satterthwaite, np.inf))
     width = np.sqrt(total)
     middle, t = np.clip((derivatives * explained) @ shift, -width, width), student(df, confidence)
     return Spread(np.sqrt(variance), df, t * (middle - width), t * (middle + width))
