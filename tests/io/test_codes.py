@@ -80,5 +80,5 @@ def test_a_format_without_labels_does_not_hide_the_code(ages, tmp_path):
 
 @pytest.mark.parametrize("choice", ["drop", ["missing", "values"], "x=missing", "aeg:-9=missing"])
 def test_a_choice_that_makes_no_sense_is_refused(ages, choice):
-    with pytest.raises(SteelyardError, match=r"labelled-codes|Did you mean"):
+    with pytest.raises(SteelyardError, match=r"labelled_codes|Did you mean"):
         sy.read(ages, labelled_codes=choice)

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from steelyard.errors import SteelyardError
-from steelyard.recipes.sections import assignments, number
 
 Choices = str | Iterable[str] | Mapping[Any, str] | None
-FORM = "--labelled-codes missing, or --labelled-codes 99=missing age:97=values"
+_RULINGS = {"missing": "missing", "values": "values", "value": "values"}
 
 _NO_ANSWER = re.compile(
     r"refus|declin(?:ed|e to)|\b(?:do|does|did)(?: no|n.?)t (?:know|apply|answer|remember)|prefer not|rather not"
@@ -79,17 +78,25 @@ class Rulings:
         if isinstance(choices, Mapping):
             choices = [f"{code}={ruling}" for code, ruling in choices.items()]
         items = [choices] if isinstance(choices, str) else list(map(str, choices or []))
-        general = {_ruling(item) for item in items if "=" not in item}
-        if len(general) > 1:
-            raise SteelyardError(f"Labelled codes cannot all be both missing and values. Write as in {FORM}.")
-        by_code = {}
-        for key, ruling in assignments([item for item in items if "=" in item], FORM).items():
-            column, _, code = key.rpartition(":")
-            by_code[column or None, number(code, float, FORM)] = _ruling(ruling)
-        return cls(by_code, next(iter(general), None))
+        rulings: dict[tuple[str | None, float] | None, str] = {}
+        for item in items:
+            subject, ruling = _parsed(item)
+            if rulings.setdefault(subject, ruling) != ruling:
+                raise SteelyardError(
+                    t"`labelled_codes` makes the same codes both missing and values, at {item!r}."
+                )
+        return cls({subject: ruling for subject, ruling in rulings.items() if subject}, rulings.get(None))
 
 
-def _ruling(word: str) -> str:
-    if (ruling := {"missing": "missing", "values": "values", "value": "values"}.get(word.lower())) is None:
-        raise SteelyardError(f"Labelled codes are 'missing' or 'values', not {word!r}. Write as in {FORM}.")
-    return ruling
+def _parsed(item: str) -> tuple[tuple[str | None, float] | None, str]:
+    """The column and code that an item such as age:97=values is about, if any, and its ruling."""
+    subject, _, word = item.rpartition("=")
+    column, _, code = subject.rpartition(":")
+    try:
+        ruling = _RULINGS[word.strip().lower()]
+        return (column.strip() or None, float(code)) if subject else None, ruling
+    except KeyError, ValueError:
+        raise SteelyardError(
+            t"Cannot read {item!r} in `labelled_codes`. Write missing or values, or name a code, as in "
+            t"99=missing or age:97=values."
+        ) from None
