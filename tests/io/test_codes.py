@@ -48,8 +48,9 @@ def test_which_codes_are_doubtful(labels, seen, expected):
 
 
 def test_a_labelled_code_is_not_averaged_unasked(ages, estimated):
-    with pytest.raises(SteelyardError, match=r"-9 \('Refused'\).*missing.*values"):
+    with pytest.raises(SteelyardError, match=r"-9 \('Refused'\).*missing.*values") as caught:
         estimated(ages, 'mean = "age"')
+    assert (caught.value.column, caught.value.option) == ("age", "labelled_codes")
     with pytest.raises(SteelyardError, match="Refused"):
         estimated(ages, 'mean = "y"', nonresponse='propensity = "age"')
     assert estimated(ages, 'mean = "age"', reading='labelled_codes = "values"') == approx([191 / 6])
@@ -57,7 +58,7 @@ def test_a_labelled_code_is_not_averaged_unasked(ages, estimated):
 
 
 def test_the_librarys_frame_does_not_hide_the_code(ages):
-    with pytest.warns(SteelyardWarning, match="labelled-codes"):
+    with pytest.warns(SteelyardWarning, match="labelled_codes"):
         frame = sy.read(ages)
     with pytest.raises(SteelyardError, match=r"Refused \(-9\)"):
         sy.Sample(frame).mean("age")

@@ -47,25 +47,19 @@ def test_usual_encodings(saved, encoding):
     assert read(saved(CLEAN, encoding=encoding), columns=["id"]).rows() == ROWS
 
 
-def test_another_encoding_is_named(saved):
-    path = saved("city,x\nŁódź,1\n", encoding="cp1250")
-    assert read(path, encoding="windows-1250")["city"][0] == "Łódź"
-    with pytest.raises(SteelyardError, match="not text in utf-8"):
-        read(path, encoding="utf8")
-
-
 def test_names_are_matched_loosely_and_come_as_typed(saved):
-    table = read_table(saved(" Base  Weight ,REGION,x,X\n2,a,3,4\n"))
-    frame = table.frame(["region", "X"], numeric=["base weight"])
-    assert frame.to_dicts() == [{"region": "a", "X": 4, "base weight": 2.0}]
-    with pytest.raises(SteelyardError, match="Did you mean 'REGION'"):
-        table.frame(["regoin"])
+    path = saved(" Base  Weight ,REGION,x,X\n2,a,3,4\n")
+    frame = read(path, columns=["region", "X"], numeric=["base weight"])
+    assert frame.to_dicts() == [{"base weight": 2.0, "region": "a", "x": 3, "X": 4}]
+    with pytest.raises(SteelyardError, match="Did you mean 'REGION'") as caught:
+        read(path, columns=["regoin"])
+    assert caught.value.column == "regoin"
 
 
 def test_a_repeated_name_matters_only_when_it_is_used(saved):
     table = read_table(saved("a,b,a\n1,2,3\n"), columns=["b"])
     with pytest.raises(SteelyardError, match="columns 1, 3 are all named 'a'"):
-        table.frame(["a"])
+        table.values("a")
 
 
 def test_one_column_with_decimal_commas(saved):
@@ -118,28 +112,6 @@ def test_any_text_is_read_as_the_standard_library_wrote_it(saved, seed):
 def test_a_row_of_units_is_left_out_aloud(saved):
     with pytest.warns(SteelyardWarning, match="in line 2"):
         assert read(saved(CLEAN.replace("y\n", "y\n,-,(persons),[kg]\n"))).rows() == ROWS
-
-
-TEXTS = {
-    "cp1252": "Köln|São Paulo|é|l’été,à côté|não,ação|Pää,Järvenpää|Ö,Ä|½,±3°|£5 a day,€3|Ísafjörður|«oui»,«non»|18–24",
-    "cp1251": "Москва,Казань|да,нет|мужской,женский|Київ,Львів|София,Пловдив",
-    "cp1253": "Αθήνα,Θεσσαλονίκη|Πάτρα,Ηράκλειο",
-    "cp932": "東京,大阪|男性,女性|北海道,神奈川県",
-    "gb18030": "北京,上海|广东省,浙江省|同意,不同意",
-}
-
-
-@pytest.mark.parametrize("repeats", [1, 3, 200])
-@pytest.mark.parametrize(("encoding", "words"), [(e, words) for e in TEXTS for words in TEXTS[e].split("|")])
-def test_encodings_are_recognised(saved, encoding, words, repeats):
-    cells = words.split(",") * repeats
-    text = "city,y\n" + "".join(f"{cell},{row}\n" for row, cell in enumerate(cells))
-    assert read(saved(text, encoding=encoding))["city"].to_list() == cells
-
-
-def test_western_rules_out_other_scripts(saved):
-    assert read(saved("a,b\nÅÄÖ,1\n", encoding="cp1252"), encoding="western")["a"][0] == "ÅÄÖ"
-    assert read(saved("a,b\nÅÄÖ,1\n"), encoding="western")["a"][0] == "ÅÄÖ"
 
 
 @pytest.mark.parametrize("gap", ["", "\n"])

@@ -32,8 +32,9 @@ def test_the_second_row_gives_labels_and_missing_names(saved):
 
 def test_a_doubtful_second_row_is_not_guessed(saved):
     path = saved("x,y\nrefused,unsure\n1,2\n3,4\n")
-    with pytest.raises(SteelyardError, match=r"line 2 has words.*--header-rows"):
+    with pytest.raises(SteelyardError, match=r"line 2 has words") as caught:
         read(path)
+    assert caught.value.option == "header_rows"
     assert [len(read(path, header_rows=count)) for count in (1, 2)] == [3, 2]
 
 

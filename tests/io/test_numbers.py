@@ -45,8 +45,9 @@ def test_any_formatted_number_reads_as_its_plain_spelling(mark, group):
 
 @pytest.mark.parametrize(("cell", "separator"), [("1,234", ","), ("1,234", ";"), ("1.234", ";")])
 def test_an_ambiguous_number_is_named_and_never_guessed(saved, cell, separator):
-    with pytest.raises(SteelyardError, match=f"line 3, column 'x': '{cell}' could be .*--decimal"):
+    with pytest.raises(SteelyardError, match=f"line 3, column 'x': '{cell}' could be") as caught:
         column(saved, ["7", cell], separator)
+    assert (caught.value.column, caught.value.option) == ("x", "decimal")
     assert column(saved, ["7", cell], separator, decimal=cell[1]) == [7, 1.234]
     assert column(saved, ["7", cell], separator, decimal=".,".replace(cell[1], "")) == [7, 1234]
 
@@ -68,7 +69,7 @@ def test_a_cell_that_is_no_number_is_named(saved, cell):
 def test_two_decimal_marks_are_refused(saved):
     with pytest.raises(SteelyardError, match=r"line 4.*'3,5' does not have the decimal mark"):
         column(saved, ["1.5", "2.5", "3,5"], numeric=["x"])
-    with pytest.raises(SteelyardError, match=r"line 2.*--decimal ','"):
+    with pytest.raises(SteelyardError, match='line 2.*decimal=","'):
         column(saved, ["1.5"], numeric=["x"], decimal=",")
 
 

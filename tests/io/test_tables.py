@@ -69,7 +69,7 @@ def test_labels_name_levels_but_never_merge_them_or_hide_amounts(tmp_path):
     labels = {"g": {1: "North", 2: "Other", 3: "other"}, "income": {0: "none"}}
     pyreadstat.write_sav(data, tmp_path / "a.sav", variable_value_labels=labels)
     table = read_table(tmp_path / "a.sav")
-    assert table.frame().rows() == [("North", 0), ("Other (2)", 10), ("other (3)", 20), ("4", 30)]
+    assert read(table.path).rows() == [("North", 0), ("Other (2)", 10), ("other (3)", 20), ("4", 30)]
     assert table.labels("G") == {"1": "North", "2": "Other (2)", "3": "other (3)"}
 
 
@@ -96,7 +96,7 @@ def test_missing_and_oversized_files(saved, tmp_path, monkeypatch):
 
 def test_categories_stay_as_typed(saved):
     table = read_table(saved("rate;code\n10%;1.100\n 20%;1.200\n"))
-    assert table.frame([], categorical=["Rate", "code"]).rows() == [("10%", "1.100"), ("20%", "1.200")]
+    assert [*table.text("Rate"), *table.text("code")] == ["10%", "20%", "1.100", "1.200"]
 
 
 @pytest.mark.parametrize(("version", "cut"), [(8, 7), (8, 80), (8, 1520), (5, 7), (5, 80)])

@@ -24,14 +24,14 @@ def check_destination(
     """Refuse a path that cannot be written, or that is one of `inputs` unless `overwrite` allows it."""
     target = Path(os.path.realpath(path))
     if not os.path.isdir(target.parent):
-        raise SteelyardError(f"Cannot write {path}: there is no folder {target.parent}. Create it first.")
+        raise SteelyardError(t"Cannot write {path}: there is no folder {target.parent}. Create it first.")
     if os.path.exists(target) and not target.is_file():
-        raise SteelyardError(f"Cannot write {path}: it is a folder or a device. Give the name of a file.")
+        raise SteelyardError(t"Cannot write {path}: it is a folder or a device. Give the name of a file.")
     if not all(os.access(place, os.W_OK) for place in (target.parent, target) if os.path.exists(place)):
-        raise SteelyardError(f"Cannot write {path}: it or its folder is read-only. Choose another place.")
+        raise SteelyardError(t"Cannot write {path}: it or its folder is read-only. Choose another place.")
     if not overwrite and any(same_file(path, source) for source in inputs):
-        offer = ", or pass --overwrite to replace it" * offer_overwrite
-        raise SteelyardError(f"{path} is an input. Choose another name{offer}.")
+        offer = t", or use `overwrite` to replace it" if offer_overwrite else t""
+        raise SteelyardError(t"{path} is an input. Choose another name{offer}.")
 
 
 @contextmanager
@@ -77,6 +77,6 @@ def _explained(path: FilePath) -> Iterator[None]:
         yield
     except OSError as error:
         raise SteelyardError(
-            f"Cannot write {path}: {error.strerror or error}. "
-            "Check that the disk has room and that no other program has the file open."
+            t"Cannot write {path}: {error.strerror or error}. "
+            t"Check that the disk has room and that no other program has the file open."
         ) from error

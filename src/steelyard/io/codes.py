@@ -5,7 +5,7 @@ The file does not say which is which, so such a code is neither averaged nor dro
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -86,6 +86,22 @@ class Rulings:
                     t"`labelled_codes` makes the same codes both missing and values, at {item!r}."
                 )
         return cls({subject: ruling for subject, ruling in rulings.items() if subject}, rulings.get(None))
+
+    def sort_out(
+        self, labels: Mapping[float, str], seen: Collection[float], is_this_column: Callable[[str], bool]
+    ) -> tuple[list[float], list[float]]:
+        """A column's codes that are ruled missing, and the doubtful ones among those `seen` with no ruling."""
+        everywhere = {
+            code: ruling for (name, code), ruling in self.by_code.items() if not name and code in labels
+        }
+        here = {
+            code: ruling for (name, code), ruling in self.by_code.items() if name and is_this_column(name)
+        }
+        ruled = everywhere | here
+        doubts = [code for code in doubtful(labels, seen) if code not in ruled]
+        if self.rest:
+            ruled, doubts = ruled | dict.fromkeys(doubts, self.rest), []
+        return [code for code, ruling in ruled.items() if ruling == "missing"], doubts
 
 
 def _parsed(item: str) -> tuple[tuple[str | None, float] | None, str]:

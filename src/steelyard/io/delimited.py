@@ -6,28 +6,22 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import charset_normalizer
 import polars as pl
 
 from steelyard.errors import SteelyardError
-from steelyard.io import headers, layout, numbers
-from steelyard.io.contents import Codebook, DataFile, Dialect
+from steelyard.io import encodings, headers, layout, numbers
+from steelyard.io.codebook import Codebook
+from steelyard.io.contents import DataFile
 from steelyard.io.formats import check_size
+from steelyard.io.stored import Dialect
 
 SEPARATORS = ",;\t|"
-HEAD_BYTES = 2_000_000
-BATCH_CELLS = 1_000_000
-WESTERN = "western"
-# In the order in which they win when they fit equally well.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "cp1251", "cp1253", "gb18030", "cp932"]
-# Almost any two letters of Cyrillic or Greek are also one ideograph, so these must fit much better to win.
-_HANDICAPS = {"gb18030": 3, "cp932": 3}
-_JUDGED_RUNS = 10_000
+HEAD_BYTES = 2_000_000  # enough for the titles and header of the widest file
+BATCH_CELLS = 1_000_000  # some tens of megabytes of text
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
@@ -40,14 +34,14 @@ def read_delimited(
     path: Path, columns: Sequence[str], *, encoding: str | None, header_rows: int | None, hand_typed: bool
 ) -> DataFile:
     """Read a text file, whose separator and header are those that fit `columns` best."""
-    content, encoding, byte_order_mark = _decode(path, encoding)
+    content, encoding, byte_order_mark = encodings.decode(path, encoding)
     if content.find(b"\n", 0, HEAD_BYTES) < 0:
         content = content.replace(b"\r", b"\n")
     content = content.rstrip(b"\r\n\x1a")
     head = io.StringIO(content[:HEAD_BYTES].decode(errors="ignore"), newline="").readlines()
     candidates = dict.fromkeys(usual_separator(path) + SEPARATORS)
-    separator = max(candidates, key=lambda candidate: _try_separator(head, candidate, columns)[0])
-    _, header, first_line, last_line = _try_separator(head, separator, columns)
+    splits = (_split(head, candidate, columns) for candidate in candidates)
+    _, separator, header, first_line, last_line = max(splits, key=lambda split: split.merit)
     if not header:
         return DataFile(path=path, data=pl.DataFrame(), header=[])
     body = _unpad(content[len("".join(head[:last_line]).encode()) :], separator)
@@ -97,45 +91,17 @@ def read_delimited(
     )
 
 
-def _decode(path: Path, encoding: str | None) -> tuple[bytes, str, bool]:
-    """The file in UTF-8, its own encoding, and whether it has a byte order mark."""
-    allowed = {None: _ENCODINGS, WESTERN: _ENCODINGS[:3]}.get(encoding, [encoding or ""])
-    # Tables of symbols and codes look like noise to the library, so no score rules an encoding out.
-    content = path.read_bytes()
-    matches = charset_normalizer.from_bytes(content, cp_isolation=allowed, threshold=100)
-    match = min(matches, key=partial(_misfit, is_latin=content.isascii() or _is_latin(content)), default=None)
-    if match is None or "\0" in str(match):
-        raise SteelyardError(
-            f"{path} is not text in {encoding or 'a known encoding'}. "
-            "Name its encoding with --encoding, or give it the extension of its real format."
-        )
-    return str(match).encode(), min(match.could_be_from_charset, key=_preference), match.bom
+class _Split(NamedTuple):
+    """A file's first lines under one separator."""
+
+    merit: tuple[int, bool, int]  # the wanted columns found, whether it gives names, the rows of their width
+    separator: str
+    header: list[str]
+    lines_before_header: int
+    lines_through_header: int
 
 
-def _is_latin(content: bytes) -> bool:
-    """Whether the bytes beyond ASCII mostly come in ones and twos, as accents do, and not as whole words.
-
-    On its scores alone, the library reads Järvenpää, ação and l'été as Cyrillic.
-    """
-    runs = [len(run[0]) for run in islice(re.finditer(rb"[\x80-\xff]+", content), _JUDGED_RUNS)]
-    return 2 * sum(length for length in runs if length > 2) <= sum(runs)
-
-
-def _misfit(match: charset_normalizer.CharsetMatch, *, is_latin: bool) -> tuple[int, float, int]:
-    """Valid Unicode is no accident, so it wins. Then comes Western text, or else the least garbled reading."""
-    encoding = min(match.could_be_from_charset, key=_preference)
-    rank = 0 if encoding.startswith("utf") else 1 if encoding == "cp1252" and is_latin else 2
-    return rank, match.chaos * _HANDICAPS.get(encoding, 1), _preference(encoding)
-
-
-def _preference(encoding: str) -> int:
-    return _ENCODINGS.index(encoding) if encoding in _ENCODINGS else 0
-
-
-def _try_separator(
-    head: list[str], separator: str, columns: Sequence[str]
-) -> tuple[tuple[int, bool, int], list[str], int, int]:
-    """How well a separator fits, the header that it gives, and the lines before and through that header."""
+def _split(head: list[str], separator: str, columns: Sequence[str]) -> _Split:
     # Titles and headers have rows of any width, which polars cannot give.
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows, ends = [], [0]
@@ -144,17 +110,17 @@ def _try_separator(
             rows.append(row)
             ends.append(reader.line_num)
     if not rows:
-        return (0, False, 0), [], 0, 0
+        return _Split((0, False, 0), separator, [], 0, 0)
     place, found = layout.find_header(rows, columns)
     header = rows[place]
-    splits = len(header) > 1 and not all(map(layout.is_figure, header))
+    gives_names = len(header) > 1 and not all(map(layout.is_figure, header))
     agreeing = sum(len(row) == len(header) for row in rows[place:])
-    return (found, splits, agreeing), header, ends[place], ends[place + 1]
+    return _Split((found, gives_names, agreeing), separator, header, ends[place], ends[place + 1])
 
 
 def _unpad(body: bytes, separator: str) -> bytes:
     """Remove the spaces that someone typed around quoted cells."""
-    if b' "' not in body and b'" ' not in body:
+    if b'"' not in body or (b' "' not in body and b'" ' not in body):
         return body
     cell = rf"(?m)(^|[{separator}]) *({_QUOTED}) *"
     return pl.Series([body]).cast(pl.String).str.replace_all(cell, "${1}${2}").cast(pl.Binary).item()
@@ -172,10 +138,14 @@ def _read_regular(body: bytes, separator: str, width: int, line_count: int) -> p
         cells = _read_cells(body, separator, width)
     except pl.exceptions.PolarsError:
         return None
+    if cells.height != line_count:
+        return None
+    if not cells[:, -1].has_nulls():  # so no row is short
+        return cells
     separators = body.count(separator.encode())
     if b'"' in body:
         separators -= sum(int(column.str.count_matches(separator, literal=True).sum()) for column in cells)
-    return cells if cells.height == line_count and separators == (width - 1) * line_count else None
+    return cells if separators == (width - 1) * line_count else None
 
 
 def _regularised(
@@ -194,8 +164,8 @@ def _regularised(
     starts = heights.cum_sum() - heights
     for index in (~rows.str.contains(f"^{row}$")).arg_true().head(1):
         raise SteelyardError(
-            f"{path}, line {offset + starts[index] + 1}: a quotation mark is not closed where its cell ends. "
-            'Close it, and write a quotation mark inside a quoted cell as "".'
+            t"{path}, line {offset + starts[index] + 1}: a quotation mark is not closed where its cell ends. "
+            t'Close it, and write a quotation mark inside a quoted cell as "".'
         )
     rows = rows.str.strip_chars_end("\r\n")
     outline = rows.str.replace_all(f'(^|[{separator}])"(?:[^"]|"")+"', "${1}x")
@@ -216,12 +186,12 @@ def _quoted(cell: re.Match[str]) -> str:
 
 def _ragged(path: Path, line: int, count: int, width: int, separator: str) -> SteelyardError:
     advice = (
-        f"Put quotes around any value that holds {separator!r}, and give every column a name."
+        t"Put quotes around any value that holds {separator!r}, and give every column a name."
         if count > width
-        else f"Add a {separator!r} for each empty cell, or delete the line if it is not data."
+        else t"Add a {separator!r} for each empty cell, or delete the line if it is not data."
     )
     return SteelyardError(
-        f"{path}, line {line}: the header has {width} cells, but this row has {count}. {advice}"
+        t"{path}, line {line}: the header has {width} cells, but this row has {count}. {advice}"
     )
 
 

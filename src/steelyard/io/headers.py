@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from steelyard.errors import SteelyardError, SteelyardWarning, listing
+from steelyard.errors import Message, SteelyardError, SteelyardWarning, listing
 from steelyard.io import numbers
 from steelyard.io.layout import SEARCHED_ROWS, Row, filled, is_figure, is_units, name_key
 
@@ -30,12 +30,11 @@ def whole_header(
     if not count:
         return 0, names, {}
     if not header_rows:
-        warnings.warn(
-            f"{path}: left out {unit} {listing(lines[:count])}, as part of the header. "
-            "If that is data, pass --header-rows 1.",
-            SteelyardWarning,
-            stacklevel=2,
+        remark = Message(
+            t"{path}: left out {unit} {listing(lines[:count])}, as part of the header. "
+            t"If that is data, set `header_rows` to 1."
         )
+        warnings.warn(SteelyardWarning(remark), stacklevel=2)
     labels = {
         place: cell
         for place, cell in filled(cells.row(0)).items()
@@ -62,7 +61,8 @@ def _further_rows(cells: pl.DataFrame, header: Row, where: str) -> int:
     # Ids and dates have no sub-label, though every row of data has them.
     lacks_an_id = any(place not in first and len(below[place]) == cells.height - 1 for place in of_figures)
     spans_columns = any(place not in names and place > min(names, default=0) for place in first)
-    if lacks_an_id and (spans_columns or _SUB_LABELS & set(map(name_key, first.values()))):
+    has_sub_label = not _SUB_LABELS.isdisjoint(map(name_key, first.values()))
+    if lacks_an_id and (spans_columns or has_sub_label):
         return 1
     if any(is_figure(cell) or (below[place] == cell).any() for place, cell in first.items()):
         return 0
@@ -70,16 +70,15 @@ def _further_rows(cells: pl.DataFrame, header: Row, where: str) -> int:
     repeats_a_name = any(
         _letters(cell) == _letters(names.get(place, "")) != "" for place, cell in first.items()
     )
-    asks = [cell.endswith("?") and " " in cell for cell in first.values()]
-    is_labelled = (
-        repeats_a_name or any(asks) or any(map(_SUB_LABELS.__contains__, map(name_key, first.values())))
-    )
-    if len(words) >= _SURE_WORDS or (is_labelled and (words or lacks_an_id)) or (len(asks) > 1 and all(asks)):
+    is_question = [cell.endswith("?") and " " in cell for cell in first.values()]
+    is_labelled = repeats_a_name or any(is_question) or has_sub_label
+    all_questions = len(is_question) > 1 and all(is_question)
+    if len(words) >= _SURE_WORDS or (is_labelled and (words or lacks_an_id)) or all_questions:
         return 1
     if len(words) > 1 or (cells.width > 1 and any(" " in word for word in words)):
         raise SteelyardError(
-            f"{where} has words, such as {min(words)!r}, where the rows below have numbers. Pass "
-            "--header-rows 2 if it is part of the header, or --header-rows 1 if it is data."
+            t"{where} has words, such as {min(words)!r}, where the rows below have numbers. Set "
+            t"`header_rows` to 2 if it is part of the header, or to 1 if it is data."
         )
     return 0
 

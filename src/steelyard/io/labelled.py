@@ -12,10 +12,11 @@ from typing import Any
 import polars as pl
 lazy import pyreadstat
 
-from steelyard.errors import SteelyardError, SteelyardWarning, listing
+from steelyard.errors import Message, SteelyardError, SteelyardWarning, listing
 from steelyard.io import numbers, periods
-from steelyard.io.contents import Codebook, DataFile
-from steelyard.io.formats import check_size, first_line, format_of, unreadable
+from steelyard.io.codebook import Codebook
+from steelyard.io.contents import DataFile
+from steelyard.io.formats import check_size, columns_named, first_line, format_of, unreadable
 
 # The names that each writable format allows: a pattern, and the most characters.
 _NAMES = {
@@ -28,6 +29,9 @@ _LABEL_LENGTHS = {"SPSS": (64, 256, 120), "Stata": (80, 80, 32_000), "SAS transp
 # Above these, Stata keeps its whole numbers and its floats for missing values.
 _STATA_LARGEST_CODE = 2_147_483_620
 _STATA_LARGEST = 8.988e307
+# A SAS transport file's records, and where the one before the data states their number of rows.
+_RECORD_BYTES = 80
+_STATED_ROWS = slice(48, 63)
 
 
 def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -> DataFile:
@@ -72,7 +76,7 @@ def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -
             value_labels = {name: formats[form] for name, form in used.items() if form in formats}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
         if source != path:
-            raise SteelyardError(f"Cannot read {source} as a SAS catalogue ({first_line(error)}).") from error
+            raise SteelyardError(t"Cannot read {source} as a SAS catalogue ({first_line(error)}).") from error
         raise unreadable(path, error) from error
     named_counts = {
         name: periods.names(data[name], form, kind)
@@ -96,15 +100,15 @@ def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -
 
 
 def _is_cut_short(path: Path, meta: Any, rows: int) -> bool:
-    """A transport file is whole records of 80 bytes, padded with spaces. Version 8 may also state its rows."""
+    """A transport file is whole records, padded with spaces. Version 8 may also state its number of rows."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         header = content.find(b"HEADER RECORD*******OBS")
-        stated = content[header + 48 : header + 63].strip()
-        end = header + 80 + rows * sum(meta.variable_storage_width.values())
-        rest = content[end : end + 160].strip(b" \0")
-        in_a_row = bool(rest) and not rest.startswith(b"HEADER RECORD")
-        lacks_rows = len(content) < end or (stated.isdigit() and int(stated) > rows)
-        return bool(len(content) % 80) or in_a_row or lacks_rows
+        stated_rows = content[header : header + _RECORD_BYTES][_STATED_ROWS].strip()
+        end = header + _RECORD_BYTES + rows * sum(meta.variable_storage_width.values())
+        rest = content[end : end + 2 * _RECORD_BYTES].strip(b" \0")
+        ends_in_a_row = bool(rest) and not rest.startswith(b"HEADER RECORD")
+        lacks_rows = len(content) < end or (stated_rows.isdigit() and int(stated_rows) > rows)
+        return bool(len(content) % _RECORD_BYTES) or ends_in_a_row or lacks_rows
 
 
 def _series(values: list[Any], *, is_text: bool) -> pl.Series:
@@ -125,13 +129,16 @@ def check_names(path: Path, names: Iterable[str]) -> None:
     pattern, longest = _NAMES[kind]
     keys = {name: name if kind == "Stata" else name.casefold() for name in names}
     uses = Counter(keys.values())
-    if bad := [
-        n for n, key in keys.items() if not re.fullmatch(pattern, n) or len(n) > longest or uses[key] > 1
-    ]:
+    bad = [
+        name
+        for name, key in keys.items()
+        if not re.fullmatch(pattern, name) or len(name) > longest or uses[key] > 1
+    ]
+    if bad:
         raise SteelyardError(
-            f"Cannot write {path}: {kind} does not allow the column names {listing(map(repr, bad))}. Use "
-            f"distinct names of up to {longest} letters, digits and underscores that start with a letter and "
-            "are not reserved words, or write a .csv, .xlsx or .parquet file."
+            t"Cannot write {path}: {kind} does not allow the column names {columns_named(bad)}. Use "
+            t"distinct names of up to {longest} letters, digits and underscores that start with a letter and "
+            t"are not reserved words, or write a .csv, .xlsx or .parquet file."
         )
 
 
@@ -169,11 +176,8 @@ def fitted(codebook: Codebook, path: Path) -> Codebook:
         },
     )
     if shortened:
-        warnings.warn(
-            f"{path}: cut the labels of {listing(shortened)} to the length that {kind} allows.",
-            SteelyardWarning,
-            stacklevel=2,
-        )
+        remark = Message(t"{path}: cut the labels of {listing(shortened)} to the length that {kind} allows.")
+        warnings.warn(SteelyardWarning(remark), stacklevel=2)
     return codebook
 
 
@@ -184,7 +188,9 @@ def _for_stata(cells: pl.Series) -> pl.Series:
         return cells
     sizes = cells.cast(pl.Float64).abs()
     if (sizes > _STATA_LARGEST).any():
-        raise ValueError(f"column {cells.name!r} has a number that is infinite or too large for Stata")
+        raise SteelyardError(
+            t"column {cells.name:column} has a number that is infinite or too large for Stata"
+        )
     return cells.cast(pl.Float64) if (sizes > _STATA_LARGEST_CODE).any() else cells
 
 

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from steelyard.errors import SteelyardError, SteelyardWarning, listing
+from steelyard.errors import Message, SteelyardError, SteelyardWarning, listing
 from steelyard.io import numbers
 
-SEARCHED_ROWS = 200
+SEARCHED_ROWS = 200  # titles and notes are never longer
+_SUM_TOLERANCE = 1e-3  # a row of totals is often rounded
+_MOST_SPACES_IN_A_LEVEL = 3  # a last cell with more is a sentence
 Row = Sequence[str | None]
 
 _FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[\d\s.,'’:/eE+-]*[%)€]?")  # a number, date or time
@@ -52,6 +54,7 @@ def _header_by_shape(rows: list[dict[int, str]]) -> int:
     left = min(min(row) for row in rows if row)
     # Row labels often have no name, so the first column always counts as filled.
     widths = [len({left, *row}) if row else 0 for row in rows]
+    # The upper quartile, as titles and sparse rows are narrow.
     typical = sorted(filter(None, widths))[sum(map(bool, widths)) * 3 // 4]
     wide = [place for place, width in enumerate(widths) if 2 * width > typical]
     for count, place in enumerate(wide):
@@ -85,10 +88,9 @@ def table_rows(
     cells: pl.DataFrame, lines: pl.Series, path: Path, *, unit: str, hand_typed: bool
 ) -> tuple[pl.Series, bool]:
     """The places of the rows of data among the text `cells` under a header, and whether text is left out."""
-    blank = pl.int_range(cells.height, eager=True)
+    rows = blank = pl.int_range(cells.height, eager=True)
     for column in cells:
-        blank = blank.filter(_blank(column.gather(blank)))
-    rows = pl.int_range(cells.height, eager=True)
+        blank = blank.filter(_blank(column if len(blank) == len(rows) else column.gather(blank)))
     if len(blank):
         rows = rows.filter(~rows.is_in(blank.implode()))
         cells = cells[rows]
@@ -97,11 +99,8 @@ def table_rows(
     if not hand_typed and end > start + 2:
         end -= _ends_in_totals(cells[start:end], f"{path}, {unit} {lines[rows[end - 1]]}")
     if left_out := [*rows[:start], *rows[end:]]:
-        warnings.warn(
-            f"{path}: left out the notes or totals in {unit} {listing(lines.gather(left_out))}.",
-            SteelyardWarning,
-            stacklevel=2,
-        )
+        remark = Message(t"{path}: left out the notes or totals in {unit} {listing(lines.gather(left_out))}.")
+        warnings.warn(SteelyardWarning(remark), stacklevel=2)
     return rows[start:end], bool(left_out)
 
 
@@ -128,7 +127,7 @@ def _start_of_notes(cells: pl.DataFrame, places: pl.Series, *, hand_typed: bool)
             column = _without_gaps(above.to_series(place)).drop_nulls()
             out_of_place = len(column) and all(map(is_figure, column))
             after_gap = places[index] > places[index - 1] + 1 and not hand_typed
-            set_apart = cell.count(" ") > (0 if after_gap else 3)
+            set_apart = cell.count(" ") > (0 if after_gap else _MOST_SPACES_IN_A_LEVEL)
             if cell.lower() not in (*numbers.NO_NUMBER, "none") and (
                 out_of_place or set_apart or _NOTE.match(cell)
             ):
@@ -171,8 +170,8 @@ def _ends_in_totals(cells: pl.DataFrame, where: str) -> bool:
         return any(map(is_figure, row.values())) and all(sums)
     if not any(sums):
         raise SteelyardError(
-            f"{where} says {labels[0]!r}, but does not hold the sums of the rows above it. "
-            "Delete it if it is a row of totals, or move it up if it is data."
+            t"{where} says {labels[0]!r}, but does not hold the sums of the rows above it. "
+            t"Delete it if it is a row of totals, or move it up if it is data."
         )
     return True
 
@@ -180,6 +179,6 @@ def _ends_in_totals(cells: pl.DataFrame, where: str) -> bool:
 def _ends_in_sum(cells: pl.Series) -> bool:
     for values in numbers.readings(_without_gaps(cells)).values():
         parts, last = values.head(-1), values[-1]
-        if last and (parts != 0).sum() > 1 and abs(float(parts.sum()) - last) <= 1e-3 * abs(last):
+        if last and (parts != 0).sum() > 1 and abs(float(parts.sum()) - last) <= _SUM_TOLERANCE * abs(last):
             return True
     return False

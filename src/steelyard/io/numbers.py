@@ -11,17 +11,37 @@ MARKS = (".", ",")
 # "None" is in neither list: among numbers it is as often the answer 0 as a gap.
 NO_TEXT = ["", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"]
 NO_NUMBER = [*map(str.lower, NO_TEXT), "na", "n/a", "n.a.", "#null!", ".", "..", "-", "--", "–", "—"]
-EXACT_DIGITS = 15
+EXACT_DIGITS = 15  # a float keeps every whole number of this length
+FIRST_ROWS = 200  # these rule most readings of a column out, at next to no cost
 # Text that a spreadsheet would run. In a text file it gets an apostrophe before it, which reading takes off.
 FORMULA = r"[=@].|[+-].*[(|!]"
 
 
 def stripped(cells: pl.Series) -> pl.Series:
     """Text without stray spaces, and null where there is none."""
-    text = cells.str.strip_chars().str.strip_chars("\u200b\ufeff").str.normalize("NFC")
+    text = cells.str.strip_chars()
+    if (text.str.len_bytes() != text.str.len_chars()).any():  # beyond ASCII
+        text = text.str.strip_chars("\u200b\ufeff").str.normalize("NFC")
     if text.str.starts_with("'").any():
         text = text.str.replace(f"^'({FORMULA})", "${1}")
-    return text.set(text.is_in(NO_TEXT), None)
+    is_missing = text.is_in(NO_TEXT)
+    return text.set(is_missing, None) if is_missing.any() else text
+
+
+def plain(cells: pl.Series) -> pl.Series | None:
+    """The column in one pass, if it is numbers as programs write them and can be nothing else."""
+    first = cells.head(FIRST_ROWS)
+    if first.cast(pl.Int64, strict=False).count() == first.count():
+        kind: type[pl.DataType] = pl.Int64
+    elif first.cast(pl.Float64, strict=False).count() == first.count() > parse(first, ",").count():
+        kind = pl.Float64  # and some point cannot be a separator of thousands
+    else:
+        return None
+    values = cells.cast(kind, strict=False)
+    is_exact = values.is_between(-(10**EXACT_DIGITS), 10**EXACT_DIGITS, closed="none")
+    if is_exact.sum() != cells.count() or holds_codes(cells.filter(cells.str.starts_with("0"))):
+        return None
+    return values
 
 
 def figures(cells: pl.Series) -> pl.Series:
@@ -35,13 +55,14 @@ def figures(cells: pl.Series) -> pl.Series:
 def parse(text: pl.Series, mark: str) -> pl.Series:
     """Read stripped text with the given decimal mark; null where a cell is no finite number."""
     pointed = text if mark == "." else text.str.replace(",", ".", literal=True)
-    plain = pointed.cast(pl.Float64, strict=False)
-    if plain.null_count() > text.null_count() or (mark == "," and _holds(text, ".")):
-        plain = _parse_dressed(text, mark)
-    return plain.set(~plain.is_finite(), None)
+    values = pointed.cast(pl.Float64, strict=False)
+    if values.null_count() > text.null_count() or (mark == "," and _holds(text, ".")):
+        values = _parse_dressed(text, mark)
+    return values.set(~values.is_finite(), None)
 
 
 def _parse_dressed(text: pl.Series, mark: str) -> pl.Series:
+    """Numbers with a currency, a % or an accountant's minus, or grouped as 1,234,567 or India's 12,34,567."""
     group = rf"[{',' if mark == '.' else '.'}\s'’]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
     number = rf"^[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+|\s*%)?$"
@@ -62,8 +83,7 @@ def readings(text: pl.Series) -> dict[str, pl.Series]:
     """The column under each decimal mark that can read all of it."""
     found = {}
     for mark in MARKS:
-        # The first rows rule most readings out, at next to no cost.
-        if _unread(text.head(200), parse(text.head(200), mark)).any():
+        if _unread(text.head(FIRST_ROWS), parse(text.head(FIRST_ROWS), mark)).any():
             continue
         values = parse(text, mark)
         if values.null_count() == text.null_count():
@@ -86,7 +106,7 @@ def _unread(text: pl.Series, values: pl.Series) -> pl.Series:
 
 def truth(text: pl.Series) -> pl.Series | None:
     """The column as booleans, if it holds only true and false."""
-    if not all(part.str.contains("(?i)^(true|false)$").all() for part in (text.head(200), text)):
+    if not all(part.str.contains("(?i)^(true|false)$").all() for part in (text.head(FIRST_ROWS), text)):
         return None
     return text.str.to_lowercase() == "true" if text.count() else None
 
@@ -96,16 +116,22 @@ def holds_codes(text: pl.Series) -> bool:
     return bool(text.str.contains(rf"^(?:0\d|[+-]?\d{{{EXACT_DIGITS + 1},}}$)").any())
 
 
-def spelling_matters(text: pl.Series, values: pl.Series) -> bool:
+def spelling_matters(cells: pl.Series, values: pl.Series) -> bool:
     """Whether cells are codes that their `values` would spoil: 1.1 beside 1.10, +4722334455, or 12E1."""
-    spellings = text.drop_nulls().unique().str.strip_chars()
+    # Each such case has a plus, an exponent or a closing 0, so only the values of those cells are looked at.
+    is_suspect = cells.str.contains_any(["+", "e", "E", "0 "])
+    if values.dtype.is_float():
+        is_suspect |= cells.str.ends_with("0")
+    if not is_suspect.any():
+        return False
+    spellings = stripped(cells.filter(values.is_in(values.filter(is_suspect).implode())).unique())
     if spellings.str.contains(r"^(?:\+\d{7,}|\d+E\d+)$").any():
         return True
     if (values == values.round()).all():  # programs write whole numbers both as 1 and as 1.0
         spellings = spellings.filter(~spellings.str.contains(r"[.,]0{1,2}$"))
     # Signs, units and separators of thousands belong to amounts.
-    plain = spellings.filter(spellings.str.contains(r"^\d+(?:[.,]\d+|e\d+)?$")).unique()
-    return plain.str.replace(",", ".").cast(pl.Float64).n_unique() < len(plain)
+    bare = spellings.filter(spellings.str.contains(r"^\d+(?:[.,]\d+|e\d+)?$")).unique()
+    return bare.str.replace(",", ".").cast(pl.Float64).n_unique() < len(bare)
 
 
 def are_bare(text: pl.Series) -> bool:
@@ -118,9 +144,9 @@ def may_be_codes(text: pl.Series) -> bool:
     return bool(text.str.contains(r"^[1-9]\d?(?:[.,][1-9]\d?)?$|^\d\d?$").all())
 
 
-def are_ticks(text: pl.Series) -> bool:
+def are_ticks(cells: pl.Series) -> bool:
     """Whether the cells look just like ticked boxes: some single, and the others rising pairs such as 1,2."""
-    if not (may_be_codes(text) and _holds(text, ",")):
+    if not _holds(cells, ",") or not may_be_codes(text := figures(cells)):
         return False
     boxes = [[int(box) for box in cell.replace(".", ",").split(",")] for cell in text.drop_nulls().unique()]
     return any(len(ticked) == 1 for ticked in boxes) and all(

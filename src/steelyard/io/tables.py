@@ -1,6 +1,7 @@
 """Read a table from any format."""
 
 import codecs
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from steelyard.errors import SteelyardError
-from steelyard.io import codes, delimited, labelled, numbers, workbooks
+from steelyard.errors import Message, Option, SteelyardError, SteelyardWarning
+from steelyard.io import codes, delimited, encodings, labelled, numbers, workbooks
 from steelyard.io.atomic import FilePath
 from steelyard.io.contents import DataFile
 from steelyard.io.formats import LABELLED, check_size, format_of, unreadable
@@ -53,7 +54,36 @@ def read(
         missing_numbers=missing_numbers,
         numeric_levels=numeric_levels,
     )
-    return table.frame(numeric=numeric).rename({table.find(name): name for name in [*columns, *numeric]})
+    for name in numeric:
+        table.use(name, "number")
+    as_floats = set(map(table.find, numeric))
+    frame = pl.DataFrame(
+        {
+            name: table.floats(name) if table.find(name) in as_floats else _without_role(table, name)
+            for name in table.columns
+        }
+    )
+    return frame.rename({table.find(name): name for name in [*columns, *numeric]})
+
+
+def _without_role(table: DataFile, column: str) -> pl.Series:
+    """A column that may be used as levels or as numbers. It is text, with a warning, if numbers could mislead."""
+    cells, remark = table.values(column), table.broken.get(column)
+    if remark is None and cells.dtype.is_numeric():
+        cells, question = table.with_doubts_named(column, cells)
+        remark = question and Message(t"{question} Until then the column is text.")
+    elif remark is None and cells.dtype == pl.String and _could_be_numbers(table, column):
+        remark = Message(
+            t"{table.path}: column {column:column} stays text, because its cells may be codes, like 1,2 or "
+            t"1.10 beside 1.1. If it holds amounts, name it in `numeric`."
+        )
+    if remark:
+        warnings.warn(SteelyardWarning(remark), skip_file_prefixes=(str(Path(__file__).parent),))
+    return cells
+
+
+def _could_be_numbers(table: DataFile, column: str) -> bool:
+    return not table.labels(column) and table.number_reader.numbers_if_any(column) is not None
 
 
 def read_table(
@@ -78,17 +108,17 @@ def read_table(
     path, names = Path(path).expanduser(), [*_names(columns), *_names(numeric)]
     rulings, header_rows = codes.Rulings.of(labelled_codes), 1 if hand_typed else header_rows
     if header_rows is not None and (not isinstance(header_rows, int) or header_rows < 1):
-        raise SteelyardError(f"--header-rows is {header_rows!r}. It must be a whole number from 1.")
+        raise SteelyardError(t"`header_rows` is {header_rows!r}. It must be a whole number from 1.")
     try:
         if path.is_dir():
-            raise SteelyardError(f"{path} is a folder. Give the name of a file.")
+            raise SteelyardError(t"{path} is a folder. Give the name of a file.")
         check_size(path, size=path.stat().st_size)
         kind = format_of(path)
         if header_rows and header_rows > 1 and kind not in ("text", "Excel"):
             raise SteelyardError(
-                f"--header-rows does not apply to {kind} files such as {path}. Leave it out."
+                t"`header_rows` does not apply to {kind} files such as {path}. Leave it out."
             )
-        if encoding == delimited.WESTERN and kind != "text":  # the other formats state their own
+        if encoding == encodings.WESTERN and kind != "text":  # the other formats state their own
             encoding = None
         encoding = _check_options(path, encoding=encoding, sheet=sheet, decimal=decimal, catalogue=catalogue)
         if kind == "text":
@@ -106,9 +136,9 @@ def read_table(
                 path, encoding=encoding, catalogue=Path(catalogue) if catalogue else None
             )
     except OSError as error:
-        raise SteelyardError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
+        raise SteelyardError(t"Cannot read {path}: {error.strerror or error}. Check the path.") from error
     if not len(table):
-        raise SteelyardError(f"{path} has no rows of data under a header. Check that it is the right file.")
+        raise SteelyardError(t"{path} has no rows of data under a header. Check that it is the right file.")
     for name in names:
         table.use(name)
     missing = [missing_numbers] if isinstance(missing_numbers, str | int | float) else missing_numbers
@@ -132,15 +162,19 @@ def _check_options(path: Path, *, encoding: str | None, decimal: str | None, **o
     applies = {"sheet": ("Excel",), "catalogue": ("SAS", "SAS transport"), "encoding": ("text", *LABELLED)}
     for option, value in {"encoding": encoding, **others}.items():
         if value is not None and kind not in applies[option]:
-            raise SteelyardError(f"--{option} does not apply to {kind} files such as {path}. Leave it out.")
+            raise SteelyardError(
+                t"{Option(option)} does not apply to {kind} files such as {path}. Leave it out."
+            )
     if decimal not in (None, *numbers.MARKS):
-        raise SteelyardError(f"--decimal must be '.' or ',', not {decimal!r}.")
-    if encoding == delimited.WESTERN:
+        raise SteelyardError(t"`decimal` must be '.' or ',', not {decimal!r}.")
+    if encoding == encodings.WESTERN:
         return encoding
     try:
         return codecs.lookup(encoding).name.removesuffix("-sig") if encoding else None
     except LookupError:
-        raise SteelyardError(f"Unknown encoding {encoding!r}. Use a name such as utf-8 or cp1250.") from None
+        raise SteelyardError(
+            t"Unknown `encoding` {encoding!r}. Use a name such as utf-8 or cp1250."
+        ) from None
 
 
 def _read_parquet(path: Path) -> DataFile:

@@ -14,14 +14,17 @@ lazy import fastexcel
 lazy import xlsxwriter
 lazy from xlsxwriter.utility import xl_rowcol_to_cell
 
-from steelyard.errors import SteelyardError, unknown
+from steelyard.errors import Message, SteelyardError, unknown
 from steelyard.io import headers, layout, numbers, sheet_cells
-from steelyard.io.contents import Codebook, DataFile
+from steelyard.io.codebook import Codebook
+from steelyard.io.contents import DataFile
 from steelyard.io.formats import check_size, unreadable
 
 MAX_SHEET_ROWS = 1_048_575  # under the header
 MAX_SHEET_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
+MAX_SHEET_NAME = 31
+_DATE_WIDTH, _LEAST_WIDTH = 19, 10  # characters; a narrower column shows ####
 _DAY_ZERO = dt.date(1899, 12, 31)  # the date of a cell that holds only a time
 _MOMENT = "%Y-%m-%d %H:%M:%S%.f"  # a date cell as fastexcel spells it
 _FIRST_SAFE_YEAR = 1901  # Excel has no dates before 1900, and takes 1900 for a leap year
@@ -65,7 +68,9 @@ def read_workbook(
         for row in cells.str.starts_with(sheet_cells.BROKEN).arg_true().head(1):
             cells = cells.str.strip_prefix(sheet_cells.BROKEN)
             cell = xl_rowcol_to_cell(lines[rows[row]] - 1, places[index])
-            broken[column] = f"{path}, sheet {name!r}, cell {cell} of column {column!r} {_fault(cells[row])}"
+            broken[column] = Message(
+                t"{path}, sheet {name!r}, cell {cell} of column {column:column} {_fault(cells[row])}"
+            )
         is_truth = flag.is_not_null() & cells.is_in(["true", "false"])
         values = floats.to_series(index).set(flag.is_null() | is_truth, None)
         if values.count() == cells.count():
@@ -134,7 +139,7 @@ def _choose_sheet(
         known = {str(number): name for number, name in enumerate(names, 1)}
         known |= {layout.name_key(name): name for name in names}
         if (key := layout.name_key(str(sheet))) not in known:
-            raise SteelyardError(f"{path}: {unknown('sheet', sheet, names)}")
+            raise SteelyardError(t"{path}: {unknown('sheet', sheet, names)}")
         names = [known[key]]
     wanted = len(set(map(layout.name_key, columns)))
     candidates = []
@@ -167,8 +172,8 @@ def check_sheet_size(path: Path, rows: int, columns: int) -> None:
     """Refuse a table that no sheet can hold."""
     if rows > MAX_SHEET_ROWS or columns > MAX_SHEET_COLUMNS:
         raise SteelyardError(
-            f"Cannot write {path}: the table has {rows:,} rows and {columns:,} columns, and a sheet holds "
-            f"{MAX_SHEET_ROWS:,} by {MAX_SHEET_COLUMNS:,}. Write a .csv or .parquet file."
+            t"Cannot write {path}: the table has {rows:,} rows and {columns:,} columns, and a sheet holds "
+            t"{MAX_SHEET_ROWS:,} by {MAX_SHEET_COLUMNS:,}. Write a .csv or .parquet file."
         )
 
 
@@ -181,7 +186,7 @@ class _Exact(float):
 
 def _sheet_name(name: str) -> str | None:
     """Other programs allow names that Excel does not: long ones, some marks, and an apostrophe at an end."""
-    return re.sub(r"[\[\]:*?/\\]", "_", name)[:31].strip("'") or None
+    return re.sub(r"[\[\]:*?/\\]", "_", name)[:MAX_SHEET_NAME].strip("'") or None
 
 
 def write_workbook(
@@ -198,7 +203,9 @@ def write_workbook(
     """
     for cells in frame.select(pl.col(pl.String)):
         if (cells.str.len_chars() > MAX_CELL_CHARACTERS).any():
-            raise ValueError(f"column {cells.name!r} has text of over {MAX_CELL_CHARACTERS:,} characters")
+            raise SteelyardError(
+                t"column {cells.name:column} has text of over {MAX_CELL_CHARACTERS:,} characters"
+            )
     mixed = {
         (row, place): value
         for place, cells in ((frame.columns.index(name), cells) for name, cells in typed_cells)
@@ -225,7 +232,8 @@ def write_workbook(
                 page.write_string(row, place, text)
 
         for place, name in enumerate(header):
-            page.set_column(place, place, 19 if frame.dtypes[place].is_temporal() else max(10, len(name) + 2))
+            width = _DATE_WIDTH if frame.dtypes[place].is_temporal() else max(_LEAST_WIDTH, len(name) + 2)
+            page.set_column(place, place, width)
             write_text(0, place, name)
         for row, values in enumerate(frame.iter_rows(), 1):
             for place, cell in enumerate(values):

@@ -1,6 +1,7 @@
 """Write a table back, to any format, with new columns; or write a frame of results."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import polars as pl
 lazy import numpy as np
 
-from steelyard.errors import SteelyardError, listing
+from steelyard.errors import SteelyardError
 from steelyard.io import delimited, labelled, numbers, workbooks
 from steelyard.io.atomic import FilePath, atomic_write, check_destination, same_file
-from steelyard.io.contents import Codebook, DataFile, Dialect
-from steelyard.io.formats import LABELLED, first_line, format_of
+from steelyard.io.codebook import Codebook
+from steelyard.io.contents import TEXT_TYPES, DataFile
+from steelyard.io.formats import LABELLED, columns_named, first_line, format_of
+from steelyard.io.stored import Dialect
 
 
 def check_output(
@@ -29,14 +32,14 @@ def check_output(
     check_destination(path, inputs=[table.path, *inputs], overwrite=overwrite)
     if same_file(path, table.path) and not table.whole_file:
         raise SteelyardError(
-            f"Replacing {path} would lose what it holds besides the table's values, such as titles, notes, "
-            "formulas or other sheets. Choose another name."
+            t"Replacing {path} would lose what it holds besides the table's values, such as titles, notes, "
+            t"formulas or other sheets. Choose another name."
         )
     taken = [table.find(name) for name in new_columns if table.matches(name)]
     if taken and not overwrite:
         raise SteelyardError(
-            f"{table.path} already has the column {listing(map(repr, taken))}. "
-            "Choose another name for the new one, or pass --overwrite to replace it."
+            t"{table.path} already has the column {columns_named(taken)}. "
+            t"Choose another name for the new one, or use `overwrite` to replace it."
         )
     _check_fit(path, len(table), [*table.columns, *(name for name in new_columns if not table.matches(name))])
 
@@ -67,7 +70,7 @@ def write_table(
     for name, values in new_columns.items():
         if len(values) != len(table):
             raise SteelyardError(
-                f"{name!r} has {len(values):,} values, but {table.path} has {len(table):,} rows."
+                t"{name:column} has {len(values):,} values, but {table.path} has {len(table):,} rows."
             )
         new[table.find(name) if table.matches(name) else name] = pl.Series(values, nan_to_null=True)
     kept = [name for name in table.columns if name not in new]
@@ -103,20 +106,35 @@ def _carry(table: DataFile, names: list[str], path: Path) -> tuple[dict[str, pl.
         return columns, replace(book, **kept)
     columns, value_labels = {}, {}
     for name in names:
-        cells = table.typed(name) if table.dialect else table.valid(name)
+        cells = _typed(table, name) if table.dialect else table.valid(name)
         labels = book.value_labels.get(name, {})
         if labels and not cells.dtype.is_temporal() and labelled.keeps_codes(path, cells, labels):
             is_text = cells.dtype == pl.String
             value_labels[name] = {c: text for c, text in labels.items() if isinstance(c, str) == is_text}
         elif table.labels(name):
             cells = _without_labels(table, name, cells)
-        if format_of(path) == "text" and cells.dtype in (pl.String, pl.Categorical, pl.Enum):
+        if format_of(path) == "text" and cells.dtype in TEXT_TYPES:
             cells = delimited.inert(cells.cast(pl.String))
         columns[name] = cells
     column_labels = {name: book.column_labels[name] for name in names if name in book.column_labels}
     return columns, Codebook(
         file_label=book.file_label, column_labels=column_labels, value_labels=value_labels
     )
+
+
+def _typed(table: DataFile, column: str) -> pl.Series:
+    """A text file's column for a format that has types. It becomes numbers only if that loses nothing."""
+    cells, role, reader = table.data[column], table.roles.get(column), table.number_reader
+    with suppress(SteelyardError):  # an unsettled decimal mark leaves the text as it is
+        if role == "number":
+            values = reader.numbers_if_any(column)
+            return table.floats(column) if values is None else values
+        values, text = table.values(column), reader.figures(column, cells)
+        if role == "id":
+            return values if values.dtype.is_integer() and values.cast(pl.String).equals(text) else cells
+        if values.dtype != pl.String and (role or values.dtype == pl.Boolean or numbers.are_bare(text)):
+            return values
+    return cells
 
 
 def _without_labels(table: DataFile, name: str, cells: pl.Series) -> pl.Series:
@@ -136,16 +154,16 @@ def _write(frame: pl.DataFrame, header: list[str], path: Path, *, source: DataFi
         frame = frame.with_columns(numbers.as_text(cells) for cells in frame if cells.dtype in spelled)
     if kind != "Parquet":
         frame = frame.with_columns(pl.col(pl.Binary).bin.encode("hex"))
-        if nested := [repr(cells.name) for cells in frame if cells.dtype.is_nested()]:
+        if nested := [cells.name for cells in frame if cells.dtype.is_nested()]:
             raise SteelyardError(
-                f"Cannot write {path}: the column {listing(nested)} is nested. Try a .parquet file."
+                t"Cannot write {path}: the column {columns_named(nested)} is nested. Try a .parquet file."
             )
     with atomic_write(path) as scratch:
         try:
             if kind == "Parquet":
                 frame.write_parquet(scratch)
             elif kind == "text":
-                comma = source.decimal_comma
+                comma = source.number_reader.decimal_comma
                 delimited.write_delimited(
                     frame, header, scratch, _dialect(source, path, comma), decimal_comma=comma
                 )
@@ -160,7 +178,8 @@ def _write(frame: pl.DataFrame, header: list[str], path: Path, *, source: DataFi
             else:
                 labelled.write_labelled(_simple_types(frame), scratch, labelled.fitted(source.codebook, path))
         except (ValueError, pl.exceptions.PolarsError) as error:
-            raise SteelyardError(f"Cannot write {path}: {first_line(error)}. Try a .parquet file.") from error
+            cause = error if isinstance(error, SteelyardError) else first_line(error)
+            raise SteelyardError(t"Cannot write {path}: {cause}. Try a .parquet file.") from error
 
 
 def _dialect(source: DataFile, path: Path, decimal_comma: bool) -> Dialect:

@@ -29,13 +29,13 @@ def test_targets_tell_such_levels_apart_too(saved, estimated):
 @pytest.mark.parametrize("separator", ",;\t")
 def test_ticked_boxes_are_no_evidence_of_a_decimal_comma(saved, estimated, separator):
     path = saved('modes|rent\n"1,2"|"1,250"\n"2,3"|"2,400"\n1|980\n'.replace("|", separator))
-    with pytest.raises(SteelyardError, match="--decimal"):
+    with pytest.raises(SteelyardError, match="decimal"):
         estimated(path, 'mean = "rent"')
     assert estimated(path, 'mean = "rent"', reading='decimal = "."') == approx([4630 / 3])
 
 
 def test_numbers_of_sections_are_no_evidence_of_a_decimal_point(saved, estimated):
-    with pytest.raises(SteelyardError, match="--decimal"):
+    with pytest.raises(SteelyardError, match="decimal"):
         estimated(saved("q;rent\n1.1;1.250\n1.2;980\n"), 'mean = "rent"')
 
 
@@ -43,7 +43,7 @@ def test_none_is_an_answer_unless_it_is_said_to_be_missing(saved, estimated):
     path = saved("kids\nNone\n2\n1\nNone\n")
     assert estimated(path, 'proportion = "kids"') == approx([0.25, 0.25, 0.5])
     assert sy.read(path)["kids"].to_list() == ["None", "2", "1", "None"]
-    with pytest.raises(SteelyardError, match=r"'None' is not a number.*--missing-numbers"):
+    with pytest.raises(SteelyardError, match=r"'None' is not a number.*missing_numbers"):
         estimated(path, 'mean = "kids"')
     frame = sy.read(saved("x,g\nNone,None\n2,a\n999.0,b\n"), missing_numbers=["none", 999])
     assert frame.rows() == [(None, "None"), (2, "a"), (None, "b")]
