@@ -67,7 +67,7 @@ class Drawer:
         self.unit: Ints = np.arange(len(frame))
         if plan.cluster is not None:
             clusters = frame.complete(plan.cluster)
-            self.unit = nested(clusters.codes, len(clusters.levels), strata.codes)
+            self.unit = nested(clusters.codes, len(clusters.levels), strata.codes)[0]
         stratum = per(self.unit, strata.codes)
         counts, sizes = sums(stratum, None, 0), np.ones(len(stratum))
         if plan.proportional_to is not None:

@@ -1,11 +1,12 @@
-"""Checks of the arrays, counts and seeds that users hand straight to the numerics."""
+"""Checks of the arrays, counts and seeds that users give."""
 
+import math
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from steelyard.errors import SteelyardError, listing
+from steelyard.errors import Option, SteelyardError, listing
 from steelyard.numerics.core.arrays import Floats
 
 Seed = int | np.random.Generator | None
@@ -48,11 +49,16 @@ def positive(name: str, given: Any) -> Floats:
     return values
 
 
+def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        limit = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
+        raise SteelyardError(t"{Option(name)} is {value!r}. It must be a whole number, {limit}.")
+    return int(value)
+
+
 def check_count(name: str, count: Any, width: int = 0) -> None:
     """Refuse what is not a count, or is too many rows of this width to hold."""
-    if not isinstance(count, Integral) or isinstance(count, bool) or count < 0:
-        raise SteelyardError(t"`{name}` must be a whole number that is not negative, not {count!r}.")
-    if int(count) * width > _MOST_VALUES:
+    if whole(name, count, 0) * width > _MOST_VALUES:
         raise SteelyardError(
             t"{count:,} draws of {width:,} values each are over the limit of {_MOST_VALUES:,} values. "
             t"Ask for a smaller `{name}` several times."
@@ -60,9 +66,15 @@ def check_count(name: str, count: Any, width: int = 0) -> None:
 
 
 def generator(rng: Seed) -> np.random.Generator:
+    """A generator from a seed, from anything else that NumPy takes for one, or from None (fresh randomness)."""
     try:
         return np.random.default_rng(rng)
     except TypeError, ValueError:
-        raise SteelyardError(
-            t"`rng` must be a whole number from 0 up or a NumPy Generator, not {rng!r}."
-        ) from None
+        return np.random.default_rng(seed(rng))  # which says what is wrong with it
+
+
+def seed(rng: Any) -> int:
+    """One seed for a whole job, from a seed, a NumPy generator or None (fresh randomness)."""
+    if rng is None or isinstance(rng, np.random.Generator):
+        return int(np.random.default_rng(rng).integers(2**63))
+    return whole("rng", rng, 0)

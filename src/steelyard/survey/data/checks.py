@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from steelyard.errors import Option, SteelyardError, Text, unknown
+from steelyard.numerics.core.inputs import seed, whole
+
+__all__ = ["PACKAGE", "between", "choice", "is_pair", "pair", "seed", "whole"]
 
 PACKAGE = str(Path(__file__).parents[2])  # a warning points at the first line outside it
 
@@ -22,13 +25,6 @@ def choice(name: str, value: Any, known: Sequence[str], title: str | None = None
     if not isinstance(value, str) or value not in known:
         raise unknown(title or t"value of {Option(name)}:", value, known)
     return value
-
-
-def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        limit = f"{least} or more" if most == math.inf else f"from {least} to {most:,}"
-        raise SteelyardError(t"{_option(name)} is {value!r}. It must be a whole number, {limit}.")
-    return int(value)
 
 
 def between(name: str, value: Any, low: float, high: float, *, closed: bool = False) -> float:
@@ -59,10 +55,3 @@ def pair(name: Text, value: Any) -> tuple[float, float]:
             t"{_option(name)} is {value!r}. The upper bound must be above the lower one, and above 0."
         )
     return low, high
-
-
-def seed(rng: Any) -> int:
-    """One seed for a whole job, from a seed, a NumPy generator or None (fresh randomness)."""
-    if rng is None or isinstance(rng, np.random.Generator):
-        return int(np.random.default_rng(rng).integers(2**63))
-    return whole("rng", rng, 0)

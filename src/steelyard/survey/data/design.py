@@ -1,4 +1,8 @@
-"""From the columns that describe a design to its stages and weights."""
+"""From the columns that describe a design to its stages and weights.
+
+Each stage draws *units* within *groups*: first clusters within strata, then the units of the next stage within those
+clusters. Where no column names a stage's units, they are the rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard.errors import Message, SteelyardError, listing
-from steelyard.numerics.core.arrays import Floats, Ints, Mask, compact, cross, per, sums
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, chunks, compact, cross, per, sums
 from steelyard.numerics.variance.stages import Design, Stage
 from steelyard.survey.data.frame import Frame, rows_of, show
 from steelyard.survey.data.status import flags
 
+_ROUNDING = 1e-9  # a population count this close to the number drawn, in ratio, is that number
+_STRATA_NAMED = 4  # in one message
+
 
 @dataclass(frozen=True)
 class DesignColumns:
+    """The design as it was declared. `cluster` and `fpc` have one column a stage."""
+
     weight: str | None
     strata: Sequence[str]
     cluster: Sequence[str]
@@ -47,30 +56,31 @@ class DesignColumns:
             group = compact(np.where(outside, len(frame), group), len(frame) + 1)[1]
         stages: list[Stage] = []
         for level in range(max(len(self.cluster), len(self.fpc), 1)):
-            unit = None
+            unit, group_of_unit = None, group
             if level < len(self.cluster):
                 labels = frame.complete(self.cluster[level], placed)
-                unit = nested(labels.codes, len(labels.levels), group)
-            population = self._population(frame, level, group, unit, placed)
+                unit, group_of_unit = nested(labels.codes, len(labels.levels), group)
+            drawn = sums(group_of_unit, None, 0)
+            population = self._population(frame, level, group, drawn, placed)
             if level == 0 and self.certainty is not None:
                 group, population = self._set_apart(frame, group, unit, population, placed)
-            of_unit = group if unit is None else per(unit, group)
-            drawn = sums(of_unit, None, 0)
+                group_of_unit = group if unit is None else per(unit, group)
+                drawn = sums(group_of_unit, None, 0)
             above = np.ones(len(drawn))
             if stages:
                 above = (stages[-1].above * stages[-1].fraction)[stages[-1].group]
-            if above.any():
-                stages.append(Stage(unit, of_unit, drawn, np.minimum(drawn / population, 1), above))
-            if unit is None or not above.any():
+            if not above.any():  # the stage above counts as drawn with replacement, so it holds all the variance
+                break
+            stages.append(Stage(unit, group_of_unit, drawn, np.minimum(drawn / population, 1), above))
+            if unit is None:
                 break
             group = unit
         return Design(tuple(stages), self.lone_cluster)
 
-    def _population(self, frame: Frame, level: int, group: Ints, unit: Ints | None, placed: Mask) -> Floats:
+    def _population(self, frame: Frame, level: int, group: Ints, drawn: Floats, placed: Mask) -> Floats:
         """The number of units from which each group's were drawn: infinite without a correction."""
         if level >= len(self.fpc) and placed.all():
-            return np.full(int(group.max()) + 1, np.inf)
-        drawn = sums(group if unit is None else per(unit, group), None, 0)
+            return np.full(len(drawn), np.inf)
         if level >= len(self.fpc):
             return np.where(per(group, placed), np.inf, drawn)
         name, within = self.fpc[level], "stratum" if level == 0 else "cluster"
@@ -83,13 +93,13 @@ class DesignColumns:
                 t"The fpc column {name:column} varies within one {within}: {rows_of(rows)} have "
                 t"{listing(map(show, np.unique(counts[rows])))}. It must hold the population count of the {within}."
             )
-        if (short := population < drawn * (1 - 1e-9)).any():
+        if (short := population < drawn * (1 - _ROUNDING)).any():
             first = short.argmax()
             raise SteelyardError(
                 t"The fpc column {name:column} is {show(population[first])} in {rows_of(group == first)}, but "
                 t"{show(drawn[first])} units were sampled there. It must hold population counts, not fractions."
             )
-        return np.where(population < drawn * (1 + 1e-9), drawn, population)
+        return np.where(population < drawn * (1 + _ROUNDING), drawn, population)
 
     def _set_apart(
         self, frame: Frame, group: Ints, unit: Ints | None, population: Floats, placed: Mask
@@ -142,22 +152,20 @@ class DesignColumns:
     def lone_reason(self, frame: Frame, design: Design) -> Message | None:
         """Why no standard error can be given, if a stratum has one cluster and no rule covers it."""
         for level, stage in enumerate(design.stages):
-            if not stage.lone.any() or (design.lone_rule is not None and (level or len(stage.group) > 1)):
+            if not stage.lone.any():
                 continue
             if level == 0 and len(stage.group) == 1:
                 return Message("No standard error: the whole sample is one cluster or unit.")
+            if design.lone_rule is not None:
+                continue
             rows: Mask = stage.by_row(stage.lone[stage.group])
             where = t"a cluster has one sampled unit at the next stage ({rows_of(rows)})"
             if level == 0:
-                labels = frame.crossed(self.strata, rows) if self.strata else None
-                found = (
-                    ["the only one"]
-                    if labels is None
-                    else [labels.levels[i] for i in np.unique(labels.codes[rows])]
-                )
-                shown = listing(
-                    ("/".join(map(str, key)) if isinstance(key, tuple) else key for key in found), 4
-                )
+                shown = "the only one"
+                if self.strata:
+                    strata = frame.crossed(self.strata, rows)
+                    lone = [strata.levels[code] for code in np.unique(strata.codes[rows])]
+                    shown = listing(("/".join(map(str, levels)) for levels in lone), _STRATA_NAMED)
                 where = t"a stratum has one cluster or unit ({shown})"
             return Message(
                 t'No standard error: {where}. Set `lone_cluster` to "adjust", "average" or "certainty".'
@@ -165,8 +173,10 @@ class DesignColumns:
         return None
 
 
-def nested(codes: Ints, count: int, group: Ints) -> Ints:
-    """Number the clusters, taking those with one label in different groups as different."""
-    if (per(codes, group).take(codes) == group).all():
-        return codes
-    return cross([group, codes], [int(group.max()) + 1, count])[0]
+def nested(codes: Ints, count: int, group: Ints) -> tuple[Ints, Ints]:
+    """Each row's cluster, and each cluster's group. Clusters with one label in different groups are different."""
+    group_of_label = per(codes, group)
+    if all((group_of_label.take(codes[part]) == group[part]).all() for part in chunks(len(codes))):
+        return codes, group_of_label
+    cluster, (group_of_cluster, _) = cross([group, codes], [int(group.max()) + 1, count])
+    return cluster, group_of_cluster

@@ -1,17 +1,16 @@
-"""The caller's pandas or polars frame, read one column at a time as checked arrays."""
+"""The caller's frame, of any library that narwhals knows, read one column at a time as checked arrays."""
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-lazy import pandas as pd
-lazy import polars as pl
+lazy import narwhals as nw
 
 from steelyard.errors import Rows, SteelyardError, unknown
-from steelyard.numerics.core.arrays import Floats, Ints, Mask, per
-from steelyard.survey.data.levels import Coded, combine, float_levels, label_numbers, occurring, spelling
+from steelyard.numerics.core.arrays import Floats, Ints, Mask
+from steelyard.survey.data import native
+from steelyard.survey.data.levels import Coded, combine, label_numbers, occurring, spelling
 
 
 def names(columns: Any) -> list[Any]:
@@ -32,7 +31,7 @@ def rows_of(mask: Mask) -> Rows:
 
 
 class Frame:
-    """Columns by name. Subclasses say how one library's columns become arrays."""
+    """Columns by name, each read once: as numbers, or as codes of its levels. Subclasses say where they come from."""
 
     def __init__(self, columns: Iterable[Any], rows: int) -> None:
         self.columns, self.rows = list(columns), rows
@@ -42,15 +41,7 @@ class Frame:
     @staticmethod
     def of(df: Any, what: str = "The sample", *, copy: bool = False) -> Frame:
         """With `copy`, later edits change nothing here, even edits of an array whose memory the frame shares."""
-        library = type(df).__module__.partition(".")[0]
-        if isinstance(df, Frame):
-            frame = df
-        elif library == "polars" and hasattr(df, "get_column"):
-            frame = _Polars(df, copy)
-        elif hasattr(df, "iloc") and hasattr(df, "columns"):
-            frame = _Pandas(df, copy)
-        else:
-            raise SteelyardError(t"{what} must be a pandas or polars DataFrame, not {type(df).__name__}.")
+        frame = df if isinstance(df, Frame) else _Given(df, what, copy)
         if not len(frame):
             raise SteelyardError(t"{what} has no rows.")
         return frame
@@ -87,6 +78,7 @@ class Frame:
         return self._numbers[name]
 
     def _parse(self, name: str) -> Floats:
+        """The numbers in a column of another type, such as categories. Text is refused, even if it spells them."""
         labels = self.coded(name)
         parsed = [math.nan if level is None else spelling(level) for level in labels.levels]
         for index, value in enumerate(parsed):
@@ -141,93 +133,75 @@ class Frame:
         return combine([self.complete(name, needed) for name in columns])
 
 
-class _Polars(Frame):
-    def __init__(self, df: Any, copy: bool) -> None:
-        super().__init__(df.columns, df.height)
-        self.df: Any = pl.DataFrame([_own_memory(column) for column in df.get_columns()]) if copy else df
+class _Given(Frame):
+    """The frame that the caller gave, as `df`, and narwhals' view of it, as `table`."""
+
+    def __init__(self, df: Any, what: str, copy: bool) -> None:
+        if isinstance(df, nw.DataFrame):
+            df = df.to_native()
+        self.is_pandas = nw.dependencies.is_pandas_dataframe(df)
+        try:
+            self.df = native.deep_copy(df) if copy else df
+            table = nw.from_native(native.without_repeated_names(self.df), pass_through=True)
+        except nw.exceptions.DuplicateError:
+            raise SteelyardError(t"{what} has several columns of one name. Rename all but one.") from None
+        if isinstance(table, nw.LazyFrame):
+            raise SteelyardError(t"{what} is a lazy frame. Collect its rows first.")
+        if not isinstance(table, nw.DataFrame):
+            raise SteelyardError(t"{what} must be a pandas or polars DataFrame, not {type(df).__name__}.")
+        self.table = table
+        self._series: dict[str, nw.Series] = {}
+        super().__init__(df.columns.tolist() if self.is_pandas else table.columns, len(table))
+
+    def _column(self, name: str) -> nw.Series:
+        if name not in self._series:
+            self._series[name] = self.table.get_column(name)
+        return self._series[name]
 
     def is_numeric(self, name: str) -> bool:
-        dtype = self.df.get_column(self._known(name)).dtype
-        return bool(dtype.is_numeric() or dtype.to_python() is bool)
+        return _holds_numbers(self._column(self._known(name)))
 
     def _read_numbers(self, name: str) -> Floats:
-        return self.df.get_column(name).cast(float).to_numpy()
-
-    @cached_property
-    def _enum_codes(self) -> Any:
-        """The codes of all the Enum columns, which one query gives without copying."""
-        return self.df.select_seq(pl.selectors.enum().to_physical())
+        return self._column(name).cast(nw.Float64).to_numpy()
 
     def _read_labels(self, name: str) -> Coded:
-        # Most methods of a Series run a query, which is slow beside a small job, so few are used.
-        column = self.df.get_column(name)
-        dtype, gaps = column.dtype, column.has_nulls()
-        if dtype.is_float() or (not gaps and dtype.base_type() in _plain_types()):
-            return label_numbers(column.to_numpy())
-        if dtype.is_nested() or dtype.is_object():
-            raise SteelyardError(t"The column {name:column} has the type {dtype}, which cannot hold levels.")
-        if isinstance(dtype, pl.String | pl.Null):
-            column = column.cast(pl.Categorical(pl.Categories.random()))
-        elif not isinstance(dtype, pl.Enum | pl.Categorical):
-            distinct = column.unique().sort(nulls_last=True)
-            codes = (column.rank("dense").cast(pl.Int64) - 1).fill_null(len(distinct) - 1).to_numpy()
-            return Coded(codes, distinct.to_list())
-        if isinstance(dtype, pl.Enum):
-            keys = self._enum_codes.get_column(name)
-            levels = dtype.categories.to_list() + [None] * gaps
-            return occurring((keys.cast(int).fill_null(len(levels) - 1) if gaps else keys).to_numpy(), levels)
-        keys = column.to_physical()
-        codes = label_numbers((keys.cast(int).fill_null(-1) if gaps else keys).to_numpy()).codes
-        levels = column[per(codes, np.arange(len(codes)))].to_list()
-        order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps
-        return Coded(np.argsort(order).take(codes), [levels[index] for index in order])
+        return native.coded(self.df, name) or _coded(self._column(name), name)
 
-    def with_columns(self, columns: Mapping[str, Any]) -> Any:
-        return self.df.with_columns(pl.Series(name, values) for name, values in columns.items())
+    def with_columns(self, columns: Mapping[str, Any], rows: Ints | None = None) -> Any:
+        if self.is_pandas:
+            return native.extended_pandas(self.df, rows, columns)
+        table = self.table if rows is None else self.table[rows]
+        added = [nw.new_series(name, values, backend=table.implementation) for name, values in columns.items()]
+        return table.with_columns(added).to_native()
 
 
-def _own_memory(column: pl.Series) -> pl.Series:
-    """Polars has no deep copy, but joining two chunks makes one. Only these types can lie over a NumPy array."""
-    if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
-        return column
-    return column.clone().append(column.slice(0, 1)).rechunk().slice(0, len(column))
+def _holds_numbers(column: nw.Series) -> bool:
+    dtype = column.dtype
+    if isinstance(dtype, nw.Unknown):  # such as pandas' sparse columns
+        return column.null_count() < len(column) and column.head(1).to_numpy().dtype.kind in "biuf"
+    return dtype.is_numeric() or dtype.is_boolean()
 
 
-def _plain_types() -> tuple:
-    return pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64
-
-
-class _Pandas(Frame):
-    def __init__(self, df: Any, copy: bool) -> None:
-        super().__init__(df.columns, len(df))
-        self.df = df.copy(deep=copy)
-
-    def is_numeric(self, name: str) -> bool:
-        return self.df[self._known(name)].dtype.kind in "biuf"
-
-    def _read_numbers(self, name: str) -> Floats:
-        return self.df[name].to_numpy(dtype=float, na_value=np.nan)
-
-    def _read_labels(self, name: str) -> Coded:
-        column = self.df[name]
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-            return label_numbers(column.to_numpy())
-        if hasattr(column.dtype, "categories"):
-            codes, distinct = column.array.codes, column.dtype.categories
-        else:
-            try:
-                codes, distinct = column.factorize(sort=True)
-            except TypeError:
-                raise SteelyardError(
-                    t"The column {name:column} mixes values that cannot be levels."
-                ) from None
-        levels = float_levels(distinct.to_numpy()) if distinct.dtype.kind == "f" else distinct.tolist()
-        if codes.min() < 0:
-            codes, levels = np.where(codes < 0, len(levels), codes.astype(np.intp)), [*levels, None]
-        return occurring(codes, levels)
-
-    def with_columns(self, columns: Mapping[str, Any]) -> Any:
-        return pd.concat([self.df, pd.DataFrame(dict(columns), index=self.df.index)], axis=1)
+def _coded(column: nw.Series, name: str) -> Coded:
+    dtype = column.dtype
+    if dtype.is_nested() or isinstance(dtype, nw.Object):
+        raise SteelyardError(t"The column {name:column} has the type {dtype}, which cannot hold levels.")
+    in_numpy = _holds_numbers(column) and not isinstance(dtype, nw.Decimal | nw.Int128 | nw.UInt128)
+    if in_numpy:
+        values = column.to_numpy()
+        # Integers that have gaps arrive as floats, which cannot tell long identifiers apart.
+        if dtype.is_float() or values.dtype.kind in "biu":
+            return label_numbers(values)
+    missing, present = column.is_null().to_numpy(), column.drop_nulls()
+    if missing.all():
+        return Coded(np.zeros(len(column), np.intp), [None])
+    if in_numpy or isinstance(dtype, nw.Categorical):  # Arrow cannot rank its categories
+        found = label_numbers(present.to_numpy())
+    else:
+        found = Coded(present.rank("dense").to_numpy() - 1, present.unique().sort().to_list())
+    codes = np.full(len(column), len(found.levels))
+    codes[~missing] = found.codes
+    return Coded(codes, [*found.levels, None] if missing.any() else found.levels)
 
 
 class Revised(Frame):
@@ -267,7 +241,5 @@ class Subframe(Frame):
         return occurring(labels.codes[self.chosen], labels.levels)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Any:
-        assert isinstance(self.whole, _Polars | _Pandas)
-        df = self.whole.df
-        part = df[self.chosen] if isinstance(self.whole, _Polars) else df.iloc[self.chosen]
-        return Frame.of(part).with_columns({**self.extra, **columns})
+        assert isinstance(self.whole, _Given)
+        return self.whole.with_columns({**self.extra, **columns}, self.chosen)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import SteelyardError, Text, listing
-from steelyard.numerics.core.arrays import Ints, compact, cross
+from steelyard.numerics.core.arrays import WIDEST_SPAN, Ints, compact, cross
+
+_EXACT_INTEGERS = 2**53  # a float holds every whole number up to this
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,10 @@ def spelling(level: Any) -> Hashable:
         return ""
     text = " ".join(str(level).split()).casefold().removesuffix(" 00:00:00")
     try:
-        return int(text) if text.isdigit() else number if math.isfinite(number := float(text)) else text
+        if text.isdigit():
+            return int(text)
+        number = float(text)
+        return number if math.isfinite(number) else text
     except ValueError:
         return {"true": 1, "false": 0}.get(text, text)
 
@@ -51,6 +56,7 @@ def match(levels: Sequence[Any], known: Sequence[Any], what: Text) -> Ints:
 
 
 def combine(parts: Sequence[Coded]) -> Coded:
+    """The combinations of several columns that occur, with tuples for levels."""
     if len(parts) == 1:
         return Coded(parts[0].codes, [(level,) for level in parts[0].levels])
     cell, codes = cross([part.codes for part in parts], [len(part.levels) for part in parts])
@@ -67,14 +73,21 @@ def label_numbers(values: np.ndarray) -> Coded:
     """Labels of an array of booleans, integers or floats."""
     if values.dtype.kind == "b":
         return occurring(values, [False, True])
-    if values.dtype.kind == "f" and float(np.abs(values).max()) < 2**53 and (values == np.rint(values)).all():
+    if values.dtype.kind == "f" and _all_whole(values):
         values = values.astype(np.int64)
-    if values.dtype.kind in "iu" and (span := int(values.max()) - (least := int(values.min())) + 1) < 2**62:
-        wide = values if values.dtype.itemsize == 8 else values.astype(np.intp)
-        present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
-        return Coded(codes, [least + offset for offset in present.tolist()])
+    if values.dtype.kind in "iu":
+        least = int(values.min())
+        span = int(values.max()) - least + 1
+        if span < WIDEST_SPAN:
+            wide = values if values.dtype.itemsize == 8 else values.astype(np.intp)
+            present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
+            return Coded(codes, [least + offset for offset in present.tolist()] if least else present.tolist())
     distinct, codes = np.unique(values, return_inverse=True)
     return Coded(codes, float_levels(distinct) if distinct.dtype.kind == "f" else distinct.tolist())
+
+
+def _all_whole(values: np.ndarray) -> bool:
+    return float(np.abs(values).max()) < _EXACT_INTEGERS and bool((values == np.rint(values)).all())
 
 
 def float_levels(values: np.ndarray) -> list[Any]:

@@ -1,0 +1,98 @@
+"""The few things that narwhals cannot do for a pandas or polars frame, each with the reason.
+
+Everything else about the caller's frame goes through narwhals, in `frame.py`.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+lazy import narwhals as nw
+lazy import pandas as pd
+lazy import polars as pl
+
+from steelyard.errors import SteelyardError
+from steelyard.numerics.core.arrays import Ints, per
+from steelyard.survey.data.levels import Coded, float_levels, label_numbers, occurring
+
+
+def without_repeated_names(df: Any) -> Any:
+    """Narwhals refuses a pandas frame with two columns of one name, though neither may ever be used."""
+    if nw.dependencies.is_pandas_dataframe(df) and df.columns.has_duplicates:
+        return df.loc[:, ~df.columns.duplicated(keep=False)]
+    return df
+
+
+def extended_pandas(df: Any, rows: Ints | None, columns: Mapping[str, Any]) -> Any:
+    """Some rows of a pandas frame, with more columns.
+
+    Narwhals would lose the columns with repeated names, and leave a wide frame so fragmented that pandas warns.
+    """
+    df = df if rows is None else df.iloc[rows]
+    return pd.concat([df, pd.DataFrame(dict(columns), index=df.index)], axis=1)
+
+
+def deep_copy(df: Any) -> Any:
+    """A frame that shares no memory with a NumPy array. Narwhals' `clone` does that only for pandas."""
+    if nw.dependencies.is_pandas_dataframe(df):
+        return df.copy()
+    if nw.dependencies.is_polars_dataframe(df):
+        # Only these types can lie over a NumPy array. Polars has no deep copy, but joining two chunks makes one.
+        exposed = df.select_seq(_numbers_and_times())
+        copy = df.clone()
+        for column in exposed.vstack(exposed.slice(0, 1)).rechunk().slice(0, df.height).get_columns():
+            copy.replace_column(df.get_column_index(column.name), column)
+        return copy
+    table = nw.from_native(df, pass_through=True)
+    return table[np.arange(len(table))].to_native() if isinstance(table, nw.DataFrame) else df
+
+
+@cache
+def _numbers_and_times() -> pl.Expr:
+    return pl.selectors.numeric() | pl.selectors.temporal()
+
+
+def coded(df: Any, name: str) -> Coded | None:
+    """The levels of a column of categories or text, or None for a column that narwhals reads as well.
+
+    Narwhals cannot give the codes that a categorical column already holds. Recoding a million rows through it takes
+    10 to 20 ms a column, as long as half a raking, and loses the order of pandas' unordered categories. It takes
+    three times as long over polars' text, and knows nothing of pandas' mixed objects, periods and intervals.
+    """
+    if nw.dependencies.is_polars_dataframe(df):
+        return _coded_polars(df.get_column(name))
+    if nw.dependencies.is_pandas_dataframe(df) and (column := df[name]).dtype.kind not in "biuf":
+        return _coded_pandas(column, name)
+    return None
+
+
+def _coded_polars(column: pl.Series) -> Coded | None:
+    dtype = column.dtype
+    if isinstance(dtype, pl.String | pl.Null):
+        column = column.cast(pl.Categorical(pl.Categories.random()))
+    elif not isinstance(dtype, pl.Enum | pl.Categorical):
+        return None
+    stored, gaps = column.to_physical(), column.has_nulls()
+    if isinstance(dtype, pl.Enum):
+        levels = dtype.categories.to_list() + [None] * gaps
+        return occurring((stored.cast(int).fill_null(len(levels) - 1) if gaps else stored).to_numpy(), levels)
+    # These codes follow the order in which polars met the levels, with any missing value first.
+    codes = label_numbers((stored.cast(int).fill_null(-1) if gaps else stored).to_numpy()).codes
+    levels = column[per(codes, np.arange(len(codes)))].to_list()
+    order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps
+    return Coded(np.argsort(order).take(codes), [levels[index] for index in order])
+
+
+def _coded_pandas(column: Any, name: str) -> Coded:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = column.array.codes, column.dtype.categories
+    else:
+        try:
+            codes, distinct = column.factorize(sort=True)
+        except TypeError:
+            raise SteelyardError(t"The column {name:column} mixes values that cannot be levels.") from None
+    levels = float_levels(distinct.to_numpy()) if distinct.dtype.kind == "f" else distinct.tolist()
+    if codes.min() < 0:
+        codes, levels = np.where(codes < 0, len(levels), codes.astype(np.intp)), [*levels, None]
+    return occurring(codes, levels)
