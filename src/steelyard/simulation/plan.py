@@ -51,7 +51,11 @@ class Plan:
 
 
 class Drawer:
-    """A plan made ready for one population."""
+    """A plan made ready for one population.
+
+    `unit` is each row's sampling unit and `members` the units of each stratum. For each unit, `probability` is its
+    inclusion probability and `population` the number of units in its stratum.
+    """
 
     def __init__(self, plan: Plan, frame: Frame) -> None:
         if taken := [name for name in ADDED if name in frame.columns]:
@@ -59,11 +63,9 @@ class Drawer:
                 t"A drawn sample gets the columns {listing(ADDED)}. Rename the population's {listing(taken)}."
             )
         self.frame, self.chances = frame, _chances(plan, frame)
-        strata = (
-            Coded(np.zeros(len(frame), np.intp), [None])
-            if plan.strata is None
-            else frame.complete(plan.strata)
-        )
+        strata = Coded(np.zeros(len(frame), np.intp), [None])
+        if plan.strata is not None:
+            strata = frame.complete(plan.strata)
         self.unit: Ints = np.arange(len(frame))
         if plan.cluster is not None:
             clusters = frame.complete(plan.cluster)
@@ -85,24 +87,21 @@ class Drawer:
             self.probability[units] = inclusion_probabilities(sizes[units], count)
 
     def rows(self, seed: int, index: int) -> Subframe:
+        """The sample with this number, which depends on nothing but that and the seed."""
         rng, chosen = np.random.default_rng([seed, index]), np.zeros(len(self.probability), bool)
         for units in self.members:
             chosen[units[select(self.probability[units], rng)]] = True
         rows = np.flatnonzero(chosen[self.unit])
         units, responded = self.unit[rows], rng.random(len(rows)) < self.chances[rows]
         probability = self.probability[units]
-        return Subframe(
-            self.frame,
-            rows,
-            dict(zip(ADDED, (1 / probability, self.population[units], probability == 1, responded))),
-        )
+        added = 1 / probability, self.population[units], probability == 1, responded
+        return Subframe(self.frame, rows, dict(zip(ADDED, added)))
 
 
 def _numbers_to_draw(plan: Plan, strata: Coded, counts: Floats, sizes: Floats) -> Ints:
     if not isinstance(plan.n, Mapping):
-        return allocate(
-            checks.whole("n", plan.n, int(np.minimum(counts, 2).sum()), int(counts.sum())), counts, sizes
-        )
+        least, most = int(np.minimum(counts, 2).sum()), int(counts.sum())
+        return allocate(checks.whole("n", plan.n, least, most), counts, sizes)
     if plan.strata is None:
         raise SteelyardError("`n` is given by stratum, so name the column of `strata`.")
     found = match(strata.levels, list(plan.n), repr(plan.strata))
@@ -110,12 +109,12 @@ def _numbers_to_draw(plan: Plan, strata: Coded, counts: Floats, sizes: Floats) -
         raise SteelyardError(
             t"`n` has the strata {listing(plan.n)}, but the population has {listing(strata.levels)}."
         )
-    return np.minimum(
-        np.array([checks.whole("n", count) for count in plan.n.values()])[found], counts
-    ).astype(int)
+    asked = np.array([checks.whole("n", count) for count in plan.n.values()])
+    return np.minimum(asked[found], counts).astype(int)
 
 
 def _chances(plan: Plan, frame: Frame) -> Floats:
+    """Each row's chance of responding."""
     ramp = not isinstance(plan.response, str | Real)
     if ramp != (plan.response_along is not None) or (ramp and not checks.is_pair(plan.response)):
         raise SteelyardError(

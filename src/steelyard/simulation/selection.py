@@ -1,8 +1,17 @@
-"""Selecting units without replacement."""
+"""Selecting units without replacement.
+
+In proportion to a size x, a unit's inclusion probability is n x / sum(x). Units for which that reaches 1 are taken
+with certainty, and the rest share what is left of n (Tillé 2006). They are drawn by systematic sampling from a list
+in random order (Hartley and Rao 1962).
+"""
 
 import numpy as np
 
 from steelyard.numerics.core.arrays import Floats, Ints
+
+_CERTAIN = 1 - 1e-12  # a probability that is 1 but for rounding
+_BISECTIONS = 80  # enough to reach the last digit of a sampling rate
+_ROUNDING = 1e-9  # an allocation this little below a whole number is that number
 
 
 def inclusion_probabilities(sizes: Floats, count: int) -> Floats:
@@ -10,7 +19,7 @@ def inclusion_probabilities(sizes: Floats, count: int) -> Floats:
     certain = np.zeros(len(sizes), bool)
     while not certain.all():
         probability = sizes * (count - certain.sum()) / sizes[~certain].sum()
-        if not (more := ~certain & (probability > 1 - 1e-12)).any():
+        if not (more := ~certain & (probability > _CERTAIN)).any():
             return np.where(certain, 1.0, probability)
         certain |= more
     return np.ones(len(sizes))
@@ -19,12 +28,13 @@ def inclusion_probabilities(sizes: Floats, count: int) -> Floats:
 def allocate(count: int, available: Floats, sizes: Floats) -> Ints:
     """Share a sample among strata in proportion to their sizes, with at least two units in each that has two."""
     least, low, high = np.minimum(available, 2), 0.0, float((available / sizes).max())
-    for _ in range(80):
+    for _ in range(_BISECTIONS):
         rate = (low + high) / 2
         low, high = (rate, high) if np.clip(rate * sizes, least, available).sum() < count else (low, rate)
     exact = np.clip(high * sizes, least, available)
-    drawn = np.floor(exact + 1e-9).astype(int)
-    drawn[np.argsort(drawn - exact, kind="stable")[: count - drawn.sum()]] += 1
+    drawn = np.floor(exact + _ROUNDING).astype(int)
+    largest_remainders = np.argsort(drawn - exact, kind="stable")
+    drawn[largest_remainders[: count - drawn.sum()]] += 1
     return drawn
 
 
@@ -34,6 +44,5 @@ def select(probability: Floats, rng: np.random.Generator) -> Ints:
     if probability.min() == probability.max():
         return rng.choice(len(probability), count, replace=False)
     order = rng.permutation(len(probability))
-    return order[
-        np.searchsorted(np.cumsum(probability[order])[:-1], rng.random() + np.arange(count), side="right")
-    ]
+    cumulative, points = np.cumsum(probability[order]), rng.random() + np.arange(count)
+    return order[np.searchsorted(cumulative[:-1], points, side="right")]

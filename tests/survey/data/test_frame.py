@@ -67,7 +67,10 @@ def test_every_numeric_type_gives_floats(column):
 
 def test_objects_may_mix_numbers_and_text():
     assert frame_of(pd.Series(["b", 1, None, "a"])).coded("x").levels == [1, "a", "b", None]
-    for column, message in [(pd.Series([[1], [2]]), "mixes values"), (pl.Series([[1], [2]]), r"List\(Int64\)")]:
+    for column, message in [
+        (pd.Series([[1], [2]]), "mixes values"),
+        (pl.Series([[1], [2]]), r"List\(Int64\)"),
+    ]:
         with pytest.raises(sy.SteelyardError, match=message):
             frame_of(column).coded("x")
 

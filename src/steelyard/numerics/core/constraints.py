@@ -19,7 +19,8 @@ lazy from scipy.sparse import csc_array, vstack
 
 from steelyard.numerics.core.arrays import Floats, Ints, Mask, chunks, compact, cross, divide, sums
 
-SMALL_TABLE = 1 << 18
+SMALL_TABLE = 1 << 18  # entries, or 2 MB: up to here an array is quicker than a sparse matrix
+_PIVOT, _PIVOT_BY_ROW = 1e-12, 1e-15  # a pivot below the first, plus the second for each row, is rounding
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,11 @@ class ConstraintMatrix:
         return self.split + len(self.dense), self.dense.shape[1]
 
     def by_cell(self, values: Floats) -> Floats:
+        """The sum of the units' values in each cell."""
         return values if self.cell is None else sums(self.cell, values, self.table.shape[1])
 
     def by_unit(self, values: Floats) -> Floats:
+        """For each unit, the value of its cell."""
         return values if self.cell is None else values.take(self.cell, axis=0)
 
     def dot(self, weights: Floats) -> Floats:
@@ -242,9 +245,12 @@ class ConstraintMatrix:
 
 
 def whitening(gram: Floats) -> Floats:
-    """A basis W of the independent constraints with W' H W = I, so that W W' inverts H where it can."""
+    """A basis W of the independent constraints with W' H W = I, so that W W' inverts H where it can.
+
+    It is the inverse of a pivoted Cholesky factor of H, scaled to a unit diagonal, which drops redundant constraints.
+    """
     scale = divide(1.0, np.sqrt(np.abs(gram.diagonal())))
-    factor, order, rank, _ = dpstrf(gram * scale * scale[:, None], tol=1e-12 + 1e-15 * len(gram))
+    factor, order, rank, _ = dpstrf(gram * scale * scale[:, None], tol=_PIVOT + _PIVOT_BY_ROW * len(gram))
     basis = np.zeros((len(gram), rank))
     if rank:
         basis[order[:rank] - 1] = np.triu(dtrtri(factor[:rank, :rank])[0])

@@ -7,6 +7,8 @@ import numpy as np
 from steelyard.numerics.core.arrays import Floats, Ints, Mask
 from steelyard.numerics.core.constraints import ConstraintMatrix
 
+_ROUNDING = 1e-11  # what is left of a target counts as 0 below this share of what was taken from it
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -63,7 +65,7 @@ class Problem:
         if weights is not None:
             used = self.matrix.dot(np.where(free, 0, weights))
             low, high = (
-                np.where(np.abs(end - used) < 1e-11 * np.abs(used), 0, end - used) for end in (low, high)
+                np.where(np.abs(end - used) < _ROUNDING * np.abs(used), 0, end - used) for end in (low, high)
             )
         lower, upper = (None if bound is None else bound[units] for bound in (self.lower, self.upper))
         return Problem(
@@ -102,8 +104,8 @@ class Calibrated:
     weights: Floats
     slopes: Floats
     softness: Floats
-    route: str | None = None
-    error: float | None = None
+    route: str | None = None  # how a Dirichlet mean was computed
+    error: float | None = None  # and its estimated error
     widened: float = 1.0  # the factor by which a default cap had to grow
     released: bool = False  # whether certainty units had to move
     cap: Floats | None = None  # the caps that the user asked for

@@ -1,9 +1,20 @@
 """Replicates of a design: the jackknife, the Rao-Wu bootstrap, and balanced half-samples with Fay's factor.
 
-A replicate multiplies each row's design weight by a factor. The variance is the sum over replicates of a scale
-times the squared deviation of the estimate. Finite population corrections shrink the factors or the scales, which
-would shrink the variance from nonresponse too. So a replicate also perturbs each respondent's response, by just
-as much as the correction removed (Shao and Steel).
+A replicate multiplies each row's design weight by a factor. The variance is the sum over the R replicates of a scale
+times the squared deviation of the estimate. For a stratum with n clusters and the sampling fraction f:
+
+                  factor                                                      scale
+    jackknife     0 for one cluster, n / (n - 1) for the others               (1 - f) (n - 1) / n
+    bootstrap     1 + sqrt(1 - f) (m n / (n - 1) - 1), if drawn m times       1 / R
+    half-samples  1 + sqrt(1 - f) (1 - k) h, with h = 1 or -1                 1 / (R (1 - k)^2)
+
+The bootstrap is that of Rao and Wu (1988), in the weights of Rao, Wu and Yue (1992), with n - 1 draws. Half-samples
+take h from a Hadamard matrix (McCarthy 1969), and k is Fay's factor (Judkins 1990). At a later stage, 1 - f becomes
+the F (1 - f) of `stages.py`.
+
+The correction 1 - f would shrink the variance from nonresponse too, which even a census has. So replicates also
+perturb each respondent's response indicator, by just the variance that the correction removed: the second term of
+Shao and Steel (1999).
 
 Replicate r depends only on the design, the seed and r, so that any worker can make it.
 """
@@ -18,7 +29,10 @@ from steelyard.numerics.core.arrays import Floats, Ints, divide, sums
 from steelyard.numerics.variance.stages import Design, Stage
 from steelyard.numerics.weighting.replicate import Replicate, random_signs
 
-_RESPONSE_GROUPS = 200  # the jackknife's extra replicates for the response phase
+# The jackknife's extra replicates for the response phase. With more respondents than this, several share a replicate
+# under random signs, dealt in row order. Their cross products add about sqrt(2 / 200) = 10% of noise to that part of
+# the variance, which only a replicate for each respondent would remove.
+_RESPONSE_GROUPS = 200
 
 
 @dataclass(frozen=True)
@@ -45,37 +59,38 @@ class Jackknife(Scheme):
         """Each replicate's stage (one past the last for the response phase), unit and scale."""
         scales = []
         for stage in self.design.stages:
-            by_group = self.design.share(stage) * (stage.drawn - 1) / stage.drawn + self.design.lone_share(
-                stage
-            )
-            scales.append(by_group[stage.group])
+            usual = self.design.share(stage) * (stage.drawn - 1) / stage.drawn
+            scales.append((usual + self.design.lone_share(stage))[stage.group])
         if self.response_variance is not None:
             scales.append(np.ones(min(int(np.count_nonzero(self.response_variance)), _RESPONSE_GROUPS)))
         units = [np.flatnonzero(scale) for scale in scales]
         stages = np.repeat(np.arange(len(units)), [len(part) for part in units])
-        return (
-            stages,
-            np.concatenate(units),
-            np.concatenate([scale[part] for scale, part in zip(scales, units)]),
-        )
+        return stages, np.concatenate(units), np.concatenate([scale[scale != 0] for scale in scales])
 
     @property
     def scales(self) -> Floats:
-        return self._plan[2]
+        _, _, scales = self._plan
+        return scales
 
     def draw(self, index: int) -> Replicate:
-        level, unit = self._plan[0][index], self._plan[1][index]
-        if level == len(self.design.stages):
-            assert self.response_variance is not None
-            rows = np.flatnonzero(self.response_variance)[unit::_RESPONSE_GROUPS]
-            response = np.ones(len(self.response_variance))
-            response[rows] += np.sqrt(self.response_variance[rows]) * random_signs(
-                np.random.default_rng(unit), len(rows)
-            )
-            return Replicate(response=response)
-        stage = self.design.stages[level]
-        group, drawn = stage.group[unit], stage.drawn[stage.group[unit]]
-        if drawn == 1:
+        levels, units, _ = self._plan
+        if levels[index] == len(self.design.stages):
+            return self._perturbing_response(units[index])
+        return self._deleting(self.design.stages[levels[index]], units[index])
+
+    def _perturbing_response(self, group: int) -> Replicate:
+        assert self.response_variance is not None
+        rows = np.flatnonzero(self.response_variance)[group::_RESPONSE_GROUPS]
+        signs = random_signs(np.random.default_rng(group), len(rows))
+        response = np.ones(len(self.response_variance))
+        response[rows] += np.sqrt(self.response_variance[rows]) * signs
+        return Replicate(response=response)
+
+    @staticmethod
+    def _deleting(stage: Stage, unit: int) -> Replicate:
+        group = stage.group[unit]
+        drawn = stage.drawn[group]
+        if drawn == 1:  # a lone unit gives way to the mean of all the units
             factor = np.full(len(stage.group), 1 + 1 / len(stage.group))
             factor[unit] -= 1
         else:
@@ -97,6 +112,7 @@ class Bootstrap(Scheme):
 
     @property
     def _amplitude(self) -> float:
+        """The share of each deviation that is kept: 1 less Fay's factor."""
         return 1.0
 
     @cached_property
@@ -116,7 +132,8 @@ class Bootstrap(Scheme):
         """For each unit of a stage, a deviation with mean 0 and variance 1 that sums to 0 in its group."""
         stage, (order, starts, sizes) = self.design.stages[level], self._urns[level]
         picks = order.take(starts + (rng.random(len(starts)) * sizes).astype(np.intp))
-        return sums(picks, None, len(order)) * divide(stage.drawn, stage.drawn - 1).take(stage.group) - 1
+        times_drawn = sums(picks, None, len(order))
+        return times_drawn * divide(stage.drawn, stage.drawn - 1).take(stage.group) - 1
 
     @cached_property
     def _spreads(self) -> tuple[list[Floats], Floats | None]:
@@ -124,30 +141,30 @@ class Bootstrap(Scheme):
 
         The factors multiply, so each is shrunk by the mean square of those before it.
         """
-        spreads, power = [], np.ones(1)
+        spreads, mean_square = [], np.ones(1)
         for stage in self.design.stages:
             share = self.design.share(stage) + self.design.lone_share(stage)
-            share = stage.by_row(share[stage.group]) * self._amplitude**2
-            spreads.append(np.sqrt(share / power))
-            power = power + share
-        return spreads, None if self.response_variance is None else self._amplitude * np.sqrt(
-            self.response_variance / power
-        )
+            variance = stage.by_row(share[stage.group]) * self._amplitude**2
+            spreads.append(np.sqrt(variance / mean_square))
+            mean_square = mean_square + variance
+        if self.response_variance is None:
+            return spreads, None
+        return spreads, self._amplitude * np.sqrt(self.response_variance / mean_square)
 
     def draw(self, index: int) -> Replicate:
         rng = np.random.default_rng([self.seed, index])
-        spreads, response = self._spreads
+        spreads, response_spread = self._spreads
         factor = None
         for level, (stage, spread) in enumerate(zip(self.design.stages, spreads)):
             deviation = self._deviation(level, index, rng)
-            common = self._lone_deviation(stage, deviation, rng)
-            own = spread * stage.by_row(deviation)
-            own += 1 + common
-            np.maximum(own, 0, out=own)
-            factor = own if factor is None else factor * own
-        return Replicate(
-            factor, None if response is None else 1 + response * random_signs(rng, len(response))
-        )
+            shared_move = self._lone_deviation(stage, deviation, rng)
+            stage_factor = spread * stage.by_row(deviation)
+            stage_factor += 1 + shared_move
+            np.maximum(stage_factor, 0, out=stage_factor)
+            factor = stage_factor if factor is None else factor * stage_factor
+        if response_spread is None:
+            return Replicate(factor)
+        return Replicate(factor, 1 + response_spread * random_signs(rng, len(response_spread)))
 
     def _lone_deviation(self, stage: Stage, deviation: Floats, rng: np.random.Generator) -> float:
         """Give each lone unit a random sign, and return the opposite move that all the units share."""
@@ -211,9 +228,13 @@ class Supplied(Scheme):
         return Replicate(divide(self.weights[index], self.base), present=self.full_sample != 0)
 
 
+def _is_prime(number: int) -> bool:
+    return all(number % divisor for divisor in range(2, isqrt(number) + 1))
+
+
 def _paley_order(order: int) -> int | None:
     """The order, 1 or a prime of the form 4k + 3 plus one, that doubles up to this one."""
-    while order > 1 and not (order % 4 == 0 and all((order - 1) % d for d in range(2, isqrt(order - 1) + 1))):
+    while order > 1 and not (order % 4 == 0 and _is_prime(order - 1)):
         if order % 2:
             return None
         order //= 2

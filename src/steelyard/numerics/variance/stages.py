@@ -4,8 +4,13 @@ At each stage, a group (a stratum, or a unit of the stage above) of which n unit
 
     F (1 - f) n / (n - 1) sum (T_j - mean T)^2,
 
-where T_j is a unit's total and F the product of the fractions above. Expanding the square makes the whole
-variance a signed sum of squared group totals, which stays cheap for any number of domains.
+where T_j is a unit's total and F the product of the fractions above (Särndal, Swensson and Wretman 1992, chapter 4).
+Expanding the square makes the whole variance a signed sum of squared group totals, which stays cheap for any number
+of domains.
+
+A *lone* group has n = 1 and so no such estimate. The rules for it are named as in R's survey package: "certainty"
+adds nothing, "average" adds the mean of the other groups' terms, and "adjust" adds F (1 - f) (T - m)^2, where m is
+the mean total of all the stage's units.
 """
 
 from dataclasses import dataclass
@@ -19,11 +24,13 @@ from steelyard.numerics.estimands.domains import Domains
 
 @dataclass(frozen=True)
 class Stage:
+    """One stage of sampling, in the letters of the formula above."""
+
     unit: Ints | None  # each row's unit; None if the rows are the units
     group: Ints  # each unit's group
-    drawn: Floats  # by group: n
-    fraction: Floats  # f
-    above: Floats  # F
+    drawn: Floats  # n, for each group
+    fraction: Floats  # f, for each group: 0 without a finite population correction
+    above: Floats  # F, for each group
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         return values if self.unit is None else values.take(self.unit)
@@ -69,6 +76,7 @@ class Design:
 
     @property
     def df(self) -> int:
+        """The design's degrees of freedom: clusters less strata."""
         return len(self.stages[0].group) - len(self.stages[0].drawn)
 
     def support(self, domains: Domains) -> tuple[Floats, Floats]:
@@ -84,21 +92,24 @@ class Design:
             keys = codes if domains.codes is None else domains.codes * span + codes
             present = distinct(keys if domains.inside.all() else keys[domains.inside], domains.count * span)
             counts.append(sums(present // span, None, domains.count))
-        return counts[0], counts[0] - counts[1]
+        clusters, strata = counts
+        return clusters, clusters - strata
 
     @cached_property
     def sampled_units(self) -> list[tuple[Ints | None, int]]:
         """Each row's cluster and stratum, with the number of each, at the first stage that sampled it."""
         first = self.stages[0]
-        unit, units, group, groups = first.unit, len(first.group), first.by_row(first.group), len(first.drawn)
+        unit, unit_count = first.unit, len(first.group)
+        group, group_count = first.by_row(first.group), len(first.drawn)
         for stage in self.stages[1:]:
             whole = stage.by_row((stage.above == 1)[stage.group])
             if whole.any():
                 own = np.arange(len(whole)) if stage.unit is None else stage.unit
-                unit = np.where(whole, units + own, unit)  # type: ignore[arg-type]
-                group = np.where(whole, groups + stage.by_row(stage.group), group)
-                units, groups = units + len(stage.group), groups + len(stage.drawn)
-        return [(unit, units), (group, groups)]
+                unit = np.where(whole, unit_count + own, unit)  # type: ignore[arg-type]
+                group = np.where(whole, group_count + stage.by_row(stage.group), group)
+                unit_count += len(stage.group)
+                group_count += len(stage.drawn)
+        return [(unit, unit_count), (group, group_count)]
 
     @cached_property
     def units_drawn(self) -> Floats:
@@ -118,19 +129,25 @@ class Design:
 
     @cached_property
     def squares(self) -> list[Squares]:
-        out = []
+        """The terms whose sum is the variance of a total."""
+        terms = []
         for stage in self.stages:
-            each, lone = divide(self.share(stage) * stage.drawn, stage.drawn - 1), self.lone_share(stage)
-            if not (each.any() or lone.any()):
+            coefficient = divide(self.share(stage) * stage.drawn, stage.drawn - 1)
+            lone = self.lone_share(stage)
+            if not (coefficient.any() or lone.any()):
                 continue
+            # sum (T - mean T)^2 = sum T^2 - (sum T)^2 / n.
             group = stage.by_row(stage.group)
-            out += [Squares(stage.unit, (each + lone).take(stage.group)), Squares(group, -each / stage.drawn)]
+            terms += [
+                Squares(stage.unit, (coefficient + lone).take(stage.group)),
+                Squares(group, -coefficient / stage.drawn),
+            ]
             if lone.any():
                 # sum c (T - m)^2 = sum c T^2 - C t^2 + C (t - m)^2, with C = sum c and t = sum c T / C.
-                together, total = np.zeros_like(group), lone.sum(keepdims=True)
-                mean = lone[group] / total
-                out += [
-                    Squares(together, -total, mean),
-                    Squares(together, total, mean - 1 / len(stage.group)),
+                one_group, lone_sum = np.zeros_like(group), lone.sum(keepdims=True)
+                in_lone_mean, in_overall_mean = lone[group] / lone_sum, 1 / len(stage.group)
+                terms += [
+                    Squares(one_group, -lone_sum, in_lone_mean),
+                    Squares(one_group, lone_sum, in_lone_mean - in_overall_mean),
                 ]
-        return out
+        return terms

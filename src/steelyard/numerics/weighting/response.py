@@ -1,4 +1,15 @@
-"""Nonresponse adjustments as functions of the weights."""
+"""Nonresponse adjustments as functions of the weights d: weighting classes and response propensities (Little 1986).
+
+In a weighting class c with respondents r, a respondent's new weight is
+
+    d_i sum_c(d) / sum_r(d),    or sum_c(d) / n_r if the weight is shared equally.
+
+With a propensity it is d_i / p_i, where p_i = 1 / (1 + exp(-x_i'b)) and b solves the weighted score equations
+
+    sum d_i (R_i - p_i) x_i = 0,    R_i = 1 for a respondent and 0 otherwise.
+
+Each `derivative` allows for the class totals, or b, being estimated from the same weights.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +21,11 @@ from steelyard.numerics.core.arrays import Floats, Ints, Mask, divide, sums
 from steelyard.numerics.core.constraints import ConstraintMatrix, Margin
 from steelyard.numerics.weighting.derivative import Derivative
 from steelyard.numerics.weighting.replicate import FULL_SAMPLE, Replicate
+
+_FITTED = 1e-13  # the gain in log-likelihood, for each unit of weight, at which the fit stops
+_UNLIKELY = 1e-3  # a propensity below this share of the response rate is as good as none
+_NEGLIGIBLE = 0.01  # the share of the weight that nonrespondents with such propensities may hold
+_LARGEST_LOGIT = 700  # exp overflows soon after
 
 
 @dataclass(frozen=True)
@@ -32,13 +48,17 @@ class ClassAdjustment:
 
     def apply(self, weights: Floats, replicate: Replicate = FULL_SAMPLE) -> Floats:
         claims = (replicate.copies(weights) if self.equal else weights) * self.receivers
-        claims = replicate.responding(claims) if self.is_response else claims
-        given, claimed = (sums(self.classes, part, self.count) for part in (weights * self._involved, claims))
-        if ((given > 0) & (claimed <= 0)).any():
+        if self.is_response:
+            claims = replicate.responding(claims)
+        class_weight = sums(self.classes, weights * self._involved, self.count)
+        class_claims = sums(self.classes, claims, self.count)
+        if ((class_weight > 0) & (class_claims <= 0)).any():
             raise newton.NoSolution
-        return np.where(self._involved, claims * divide(given, claimed).take(self.classes), weights)
+        factors = divide(class_weight, class_claims)
+        return np.where(self._involved, claims * factors.take(self.classes), weights)
 
     def derivative(self, before: Floats, after: Floats) -> Derivative:
+        """More weight in a row adds to its class's total, and in a receiver also dilutes the others' shares."""
         gain = divide(after, before)
         taken = gain * self.receivers
         shift = self._involved - taken
@@ -64,7 +84,8 @@ class Propensity:
             return asked * chance, asked * chance * (1 - chance)
 
         observed = self.predictors.dot(replicate.responding(weights * self.responded))
-        return _logistic(newton.solve(self.predictors, observed, link, decrement=1e-13 * asked.sum()).tilt)
+        fit = newton.solve(self.predictors, observed, link, decrement=_FITTED * asked.sum())
+        return _logistic(fit.tilt)
 
     def hopeless(self, weights: Floats, chances: Floats) -> Mask:
         """The rows for which dividing by the chance cannot work.
@@ -73,12 +94,13 @@ class Propensity:
         model gives almost no chance, whose weight would swamp the rest.
         """
         asked, responded = weights * self.asked, weights * self.responded
-        silent = (self.predictors.dot(asked) > 0) & (self.predictors.dot(responded) == 0)
-        silent[self.predictors.split :] = False
-        unlikely = (asked > 0) & (chances * asked.sum() < 1e-3 * responded.sum())
-        if unlikely @ asked > 0.01 * asked.sum():
+        unlikely = (asked > 0) & (chances * asked.sum() < _UNLIKELY * responded.sum())
+        if unlikely @ asked > _NEGLIGIBLE * asked.sum():
             return unlikely
-        return (unlikely & self.responded) | ((asked > 0) & (self.predictors.tilt(1.0 * silent) > 0))
+        silent_levels = (self.predictors.dot(asked) > 0) & (self.predictors.dot(responded) == 0)
+        silent_levels[self.predictors.split :] = False  # numeric predictors have no levels
+        in_silent_level = (asked > 0) & (self.predictors.tilt(1.0 * silent_levels) > 0)
+        return (unlikely & self.responded) | in_silent_level
 
     def apply(self, weights: Floats, replicate: Replicate = FULL_SAMPLE) -> Floats:
         chances = self.chances(weights, replicate)
@@ -99,16 +121,17 @@ class Propensity:
 
 
 def _logistic(tilt: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(tilt, -700, 700)))
+    return 1 / (1 + np.exp(-np.clip(tilt, -_LARGEST_LOGIT, _LARGEST_LOGIT)))
 
 
 def equal_counts(values: Floats, sampled: Mask, count: int) -> Floats:
     """The upper limits of all but the last of `count` groups of equal size. Ties stay together."""
     ordered = np.sort(values[sampled])
-    distinct = ordered[np.append(np.diff(ordered) > 0, False)]
-    if len(distinct) < count:
-        return distinct
-    limits = np.unique(ordered[-(-np.arange(1, count) * len(ordered) // count) - 1])
+    below_greatest = ordered[np.append(np.diff(ordered) > 0, False)]  # each distinct value but the last
+    if len(below_greatest) < count:
+        return below_greatest
+    ranks = (np.arange(1, count) * len(ordered) + count - 1) // count  # k n / count, rounded up
+    limits = np.unique(ordered[ranks - 1])
     return limits[limits < ordered[-1]]
 
 
@@ -123,11 +146,8 @@ def merge_thin(levels: Ints, respondents: Floats, least: float) -> Ints:
     for depth in reversed(range(levels.shape[1])):
         merged: list[list] = []
         for first, count in runs:
-            if (
-                merged
-                and min(count, merged[-1][1]) < least
-                and keys[first][:depth] == keys[merged[-1][0]][:depth]
-            ):
+            is_neighbour = merged and keys[first][:depth] == keys[merged[-1][0]][:depth]
+            if is_neighbour and min(count, merged[-1][1]) < least:
                 merged[-1][1] += count
             else:
                 merged.append([first, count])

@@ -7,6 +7,9 @@ published the cap is `cap` times the mean weight. The default adds four safeguar
 - the weights are raked to the categorical margins first, so that a large adjustment is spread evenly;
 - no shape is below 1/2: a unit with a smaller alpha gets the shape 1 - alpha, scaled back to its own mean;
 - the cap is the even cap, which shrinks every unit alike.
+
+A Dirichlet is a set of independent gamma variables given their sum. So each weight is a gamma *unit*, cut off at its
+bounds, and the answer is the mean of the units given all the targets, the population size among them.
 """
 
 from dataclasses import dataclass, replace
@@ -22,8 +25,12 @@ from steelyard.numerics.dirichlet.mean import ConditionalMean, conditional_mean
 from steelyard.numerics.weighting import distances
 from steelyard.numerics.weighting.caps import even_caps
 
-CAP = 5.0
+CAP = 5.0  # the paper's
 HEADROOM = 1.5  # a default cap that is too tight becomes this multiple of the smallest that would do
+_BEYOND_SIZE = 1 + 1e-3  # no weight can exceed the population size, so a bound this far out never binds
+_ON_BOUND = (
+    1e-5  # a weight this close to a bound, for its range or the mean weight, is taken to be forced there
+)
 
 
 @dataclass(frozen=True)
@@ -41,19 +48,19 @@ class Dirichlet:
     ) -> Calibrated:
         """`copies` says how many sampled units each one stands for in a replicate.
 
-        `settled` marks the certainty units whose strata all responded. The other certainty units have the
+        `enumerated` marks the certainty units whose strata all responded. The other certainty units have the
         nonrespondents of their strata to stand for, so they move too if the targets cannot be met otherwise.
         """
         if self.paper or not certain.any():
-            return self._given(problem, np.zeros_like(certain), copies, widen=True)
+            return self._holding(problem, np.zeros_like(certain), copies, widen=True)
         if (enumerated == certain).all():
-            return self._given(problem, certain, copies, widen=True)
+            return self._holding(problem, certain, copies, widen=True)
         try:
-            return self._given(problem, certain, copies, widen=False)
+            return self._holding(problem, certain, copies, widen=False)
         except Unreachable:
-            return replace(self._given(problem, enumerated, copies, widen=True), released=True)
+            return replace(self._holding(problem, enumerated, copies, widen=True), released=True)
 
-    def _given(self, whole: Problem, fixed: Mask, copies: Floats | None, *, widen: bool) -> Calibrated:
+    def _holding(self, whole: Problem, fixed: Mask, copies: Floats | None, *, widen: bool) -> Calibrated:
         """Calibrate the units that are not fixed, which keep their weight as far as the bounds allow."""
         lower, upper = whole.bounds(0.0)
         if (lower > upper).any():
@@ -75,24 +82,25 @@ class Dirichlet:
             return Calibrated(weights, weights * free, whole.variance, "closed form", 0.0)
 
         units, cap = self._units(problem, start, np.ones(len(start)) if copies is None else copies[free])
-        widened = 1.0
-        mean = _mean(problem, replace(units, upper=np.minimum(units.upper, cap)), self.effort)
+
+        def mean_below(ceiling: Floats) -> ConditionalMean | None:
+            return _mean(problem, replace(units, upper=np.minimum(units.upper, ceiling)), self.effort)
+
+        mean, widened = mean_below(cap), 1.0
         if mean is None and widen and self.cap is None:
-            least = Reach(problem).stretch(units.lower, units.upper, cap, 1)
-            if least is not None:
-                widened = HEADROOM * max(least, 1.0)
-                mean = _mean(
-                    problem, replace(units, upper=np.minimum(units.upper, widened * cap)), self.effort
-                )
-        given = None if self.cap is None else embed(cap, free, np.full(len(free), np.inf))
+            needed = Reach(problem).stretch(units.lower, units.upper, cap, 1)
+            if needed is not None:
+                widened = HEADROOM * max(needed, 1.0)
+                mean = mean_below(widened * cap)
+        stated_cap = None if self.cap is None else embed(cap, free, np.full(len(free), np.inf))
         if mean is None:
-            raise Unreachable(whole, lower, upper, given)
+            raise Unreachable(whole, lower, upper, stated_cap)
 
         assert mean.slopes is not None
         count, softness = len(problem.start), problem.variance.copy()
         softness[problem.low < problem.high] = mean.slopes[count:]
         weights, slopes = embed(mean.value[:count], free, kept), embed(mean.slopes[:count], free)
-        return Calibrated(weights, slopes, softness, mean.route, mean.error, widened, cap=given)
+        return Calibrated(weights, slopes, softness, mean.route, mean.error, widened, cap=stated_cap)
 
     def _start(self, problem: Problem) -> Floats:
         """The weights from which alpha is taken, scaled to the population size."""
@@ -101,7 +109,7 @@ class Dirichlet:
             margins = replace(problem.rows(self.margins), lower=None, upper=None)
             # Raking moves large households most, so it must not be what brings the weights to size.
             return distances.calibrate(margins if self.keep_scale else margins.at_size(), "raking").weights
-        return start * (problem.low[0] / (_heads(problem) @ start))
+        return start * (problem.low[0] / (_people(problem) @ start))
 
     def _only_scales(self, problem: Problem) -> bool:
         """Whether this is post-stratification with no limit asked for.
@@ -110,7 +118,7 @@ class Dirichlet:
         exists to keep it so.
         """
         matrix, plain = problem.matrix, self.cap is None and not problem.bounded
-        if self.paper or not (plain and self.margins.all()) or (_heads(problem) != 1).any():
+        if self.paper or not (plain and self.margins.all()) or (_people(problem) != 1).any():
             return False
         return bool(matrix.tilt(np.ones(matrix.shape[0])).max() <= 2)  # the size, and at most one margin
 
@@ -118,18 +126,19 @@ class Dirichlet:
         """The units on the scale of weights, within the user's bounds, and their caps."""
         cap = CAP if self.cap is None else self.cap
         average = start.sum() / copies.sum()
+        alpha = start / average
         lower, upper = problem.bounds(0.0)
-        upper = np.minimum(upper, problem.low[0] * (1 + 1e-3) / _heads(problem))
+        upper = np.minimum(upper, problem.low[0] * _BEYOND_SIZE / _people(problem))
         if self.paper:
             rates = np.full(len(start), 1 / average)
-            return GammaUnits(start / average, rates, lower, upper), cap * average * copies
-        shape = np.maximum(start / average, 1 - start / average)
+            return GammaUnits(alpha, rates, lower, upper), cap * average * copies
+        shape = np.maximum(alpha, 1 - alpha)
         rate, caps = even_caps(shape, cap)
         scale = start / shape
         return GammaUnits(shape, rate / scale, lower, upper), caps * scale
 
 
-def _heads(problem: Problem) -> Floats:
+def _people(problem: Problem) -> Floats:
     """The number of people behind each unit's weight."""
     return problem.matrix.tilt(np.eye(1, len(problem.low))[0])
 
@@ -154,9 +163,13 @@ def _mean(problem: Problem, units: GammaUnits, effort: float) -> ConditionalMean
             return None
         matrix, targets = matrix.with_slacks(ranged), targets.copy()
         targets[ranged] = low
-        slacks = np.ones(len(low)), 0 * low, 0 * low, high - low
+        # A gamma variable of shape 1 and rate 0 is flat between its bounds.
+        zeros = np.zeros(len(ranged))
         units = GammaUnits(
-            *map(np.append, (units.shape, units.rate, units.lower, units.upper), slacks, strict=False)
+            np.append(units.shape, zeros + 1),
+            np.append(units.rate, zeros),
+            np.append(units.lower, zeros),
+            np.append(units.upper, high - low),
         )
     whole = Problem(matrix, targets, targets, problem.variance, False, units.lower)
     return _on_face(whole, units, units.upper > units.lower, units.lower, effort)
@@ -176,7 +189,7 @@ def _on_face(
         if failure.closest is None:
             return None
         closest = embed(failure.closest, free, held)
-        near = 1e-5 * np.minimum(units.upper - units.lower, np.abs(closest).mean())
+        near = _ON_BOUND * np.minimum(units.upper - units.lower, np.abs(closest).mean())
         at_upper, at_lower = units.upper - closest < near, closest - units.lower < near
         if not (free & (at_upper | at_lower)).any():
             return None

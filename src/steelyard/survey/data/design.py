@@ -69,7 +69,9 @@ class DesignColumns:
             above = np.ones(len(drawn))
             if stages:
                 above = (stages[-1].above * stages[-1].fraction)[stages[-1].group]
-            if not above.any():  # the stage above counts as drawn with replacement, so it holds all the variance
+            if (
+                not above.any()
+            ):  # the stage above counts as drawn with replacement, so it holds all the variance
                 break
             stages.append(Stage(unit, group_of_unit, drawn, np.minimum(drawn / population, 1), above))
             if unit is None:

@@ -171,7 +171,9 @@ class _Given(Frame):
         if self.is_pandas:
             return native.extended_pandas(self.df, rows, columns)
         table = self.table if rows is None else self.table[rows]
-        added = [nw.new_series(name, values, backend=table.implementation) for name, values in columns.items()]
+        added = [
+            nw.new_series(name, values, backend=table.implementation) for name, values in columns.items()
+        ]
         return table.with_columns(added).to_native()
 
 

@@ -81,7 +81,9 @@ def label_numbers(values: np.ndarray) -> Coded:
         if span < WIDEST_SPAN:
             wide = values if values.dtype.itemsize == 8 else values.astype(np.intp)
             present, codes = compact((wide - least if least else wide).astype(np.intp, copy=False), span)
-            return Coded(codes, [least + offset for offset in present.tolist()] if least else present.tolist())
+            return Coded(
+                codes, [least + offset for offset in present.tolist()] if least else present.tolist()
+            )
     distinct, codes = np.unique(values, return_inverse=True)
     return Coded(codes, float_levels(distinct) if distinct.dtype.kind == "f" else distinct.tolist())
 

@@ -1,4 +1,8 @@
-"""Replicate weights as columns: those that come with a file, and those that go out with one."""
+"""Replicate weights as columns: those that come with a file, and those that go out with one.
+
+The variance of an estimate t is sum c_r (t_r - centre)^2 over the replicates r, with the scales c_r of the method
+(Wolter 2007). Fay's method is in Judkins (1990), and successive differences are in Fay and Train (1995).
+"""
 
 import re
 from collections.abc import Sequence
@@ -18,6 +22,7 @@ type Centre = Literal["replicates", "estimate"]
 NAMED_METHODS = ("jackknife", "bootstrap", "brr", "fay", "sdr", "jk2")
 # On average over the replicates their sum is the weight's. This ratio is far beyond the noise in that average.
 _FAR = 1.5
+_ROUNDING = 1e-6  # replicates that average the weight this closely are weights, even if that weight is near 1
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,8 @@ class Convention:
             raise SteelyardError(t"Replicate weights take at least two columns, and {count} was found.")
         scales = np.asarray(self._usual_scale(count) if self.scales is None else self.scales)
         scales = scales.astype(float) if scales.dtype.kind in "iuf" else np.full((), np.nan)
-        if (
-            scales.shape not in ((), (count,))
-            or not (np.isfinite(scales) & (scales >= 0)).all()
-            or not scales.any()
-        ):
+        usable = (np.isfinite(scales) & (scales >= 0)).all() and scales.any()
+        if scales.shape not in ((), (count,)) or not usable:
             raise SteelyardError(
                 t"`scales` must be one positive number, or one for each of the {count} replicates."
             )
@@ -126,11 +128,8 @@ class ReplicateWeights:
             raise SteelyardError(
                 t"Replicate weights take at least two columns, and {columns!r} gives {len(chosen)}."
             )
-        if (
-            isinstance(scales, Sequence | np.ndarray)
-            and len(scales) == len(chosen) - 1
-            and _is_zeroth(chosen[0])
-        ):
+        one_scale_short = isinstance(scales, Sequence | np.ndarray) and len(scales) == len(chosen) - 1
+        if one_scale_short and _is_zeroth(chosen[0]):
             chosen = chosen[1:]
         centre = centre or ("estimate" if method in ("sdr", "jk2") else "replicates")
         return Convention(method, scales, fay, degrees, centre).weights(
@@ -194,7 +193,7 @@ def _refuse_multipliers(name: str, weights: Floats, columns: dict[str, Floats]) 
     from_weight, from_one = (np.abs(mean - expected)[weights != 0].sum() for expected in (weights, 1))
     if not weights.sum() / _FAR <= mean.sum() <= weights.sum() * _FAR:
         fault = f"sum to {mean.sum():,.6g} on average, but the weight {name!r} sums to {weights.sum():,.6g}"
-    elif from_weight > _FAR * from_one and from_weight > 1e-6 * weights.sum():
+    elif from_weight > _FAR * from_one and from_weight > _ROUNDING * weights.sum():
         fault = f"lie around 1, and not around the weight {name!r}"
     else:
         return

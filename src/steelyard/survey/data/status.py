@@ -1,4 +1,4 @@
-"""Who responded."""
+"""Who responded: each row's outcome, and the response rates of AAPOR's Standard Definitions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,7 +34,9 @@ class Status:
                 raise SteelyardError("`status` maps the codes of a column. Name that column as `respondent`.")
             return cls(sampled, *[np.zeros(len(frame), bool)] * 3)
         if mapping is None:
-            mapping = {code: OUTCOMES[not responded] for code, responded in _TRUTH.items()}
+            mapping = {
+                code: "respondent" if responded else "nonrespondent" for code, responded in _TRUTH.items()
+            }
         elif not isinstance(mapping, Mapping):
             raise SteelyardError(t"`status` must map each code to one of {listing(OUTCOMES)}.")
         advice = t"Map each code to one of {listing(OUTCOMES)} with `status`."
@@ -61,10 +63,10 @@ class Status:
         proportion seen among the others.
         """
         sizes = {name: float(weights @ getattr(self, name)) for name in OUTCOMES}
-        responded, refused, ineligible, unknown = sizes.values()
-        eligible = responded + refused
-        shares = {"rr1": 1.0, "rr3": eligible / (eligible + ineligible), "rr5": 0.0}
-        return sizes | {name: responded / (eligible + share * unknown) for name, share in shares.items()}
+        respondents, nonrespondents, ineligible, unknown = sizes.values()
+        eligible = respondents + nonrespondents
+        eligible_share = {"rr1": 1.0, "rr3": eligible / (eligible + ineligible), "rr5": 0.0}
+        return sizes | {name: respondents / (eligible + e * unknown) for name, e in eligible_share.items()}
 
 
 def flags(frame: Frame, column: str, needed: Mask) -> Mask:
@@ -73,6 +75,7 @@ def flags(frame: Frame, column: str, needed: Mask) -> Mask:
 
 
 def _decode(frame: Frame, column: str, meanings: Mapping[Any, int], needed: Mask, advice: Text) -> np.ndarray:
+    """The meaning of each row's code, or -1 for a code without one in a row that is not needed."""
     labels = frame.coded(column)
     found = match(labels.levels, list(meanings), t"{column:column}")
     values = np.array([*meanings.values(), -1], dtype=np.int8)[found].take(labels.codes)

@@ -11,7 +11,7 @@ lazy import polars as pl
 
 from steelyard.errors import unknown
 
-_MOST_ROWS = 60
+_MOST_ROWS = 60  # that are printed: about a screenful
 
 
 def figure(value: Any) -> str:

@@ -1,4 +1,8 @@
-"""The trimming step: raking within bounds to the totals that the weights now give."""
+"""The trimming step: raking within bounds to the totals that the incoming weights give.
+
+The trimmed weight is w exp(a'l), cut off at the bounds, where a holds the unit's values in the last calibration's
+targets and l restores their totals. With no calibration, a is 1: the excess is spread in proportion to the weights.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -30,11 +34,8 @@ def trim(
     lower: Raise smaller weights to this, keeping the totals.
     upper: Lower larger weights to this, keeping the totals.
     """
-    bounds, data, incoming = (
-        checks.pair(t"(`lower`, `upper`)", (lower, upper)),
-        pipeline.data,
-        pipeline.current,
-    )
+    bounds = checks.pair(t"(`lower`, `upper`)", (lower, upper))
+    data, incoming = pipeline.data, pipeline.current
     if bounds == FREE:
         raise SteelyardError("Trimming needs `lower`, `upper` or both.")
     if earlier := pipeline.of_kind(ConstrainedStep):
@@ -42,6 +43,7 @@ def trim(
         constraints = [each for each in last.constraints if each.kind != "shape"]
         matrix = operation.matrix.rows(np.array([each.kind != "shape" for each in last.constraints]))
         counted, households = operation.counted, operation.households
+        # The last step's bounds and cap still hold, and the units that it did not move stay where they are.
         ends = operation.bounds(pipeline.incoming(last), FULL_SAMPLE)
         floor, ceiling = (free if end is None else end for free, end in zip(FREE, ends))
         ceiling = ceiling if last.result.cap is None else np.minimum(ceiling, last.result.cap)

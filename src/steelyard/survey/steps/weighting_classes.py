@@ -20,6 +20,8 @@ _NAMED = 5  # the most classes that a message or a merged class's title names
 
 @dataclass(frozen=True)
 class Classes:
+    """Each row's weighting class, and each class's title."""
+
     codes: Ints
     titles: list[str]
     notes: tuple[str, ...] = ()
@@ -50,12 +52,13 @@ def of_strata(data: SampleData) -> Classes:
     )
     if not certain.any():
         return Classes(stratum, titles, (note,))
-    answered = has(status.respondent & certain)
-    apart = answered & has(status.respondent & ~certain)
+    has_certain_respondent = has(status.respondent & certain)
+    apart = has_certain_respondent & has(status.respondent & ~certain)
+    # Stratum h gives the class 2h, and for its certainty units 2h + 1.
     present, codes = compact(2 * stratum + (certain & apart[stratum]), 2 * len(titles))
     if apart.any():
         note += " Certainty units were adjusted among themselves."
-    if (has(status.lost & certain) & ~answered).any():
+    if (has(status.lost & certain) & ~has_certain_respondent).any():
         note += " Where no certainty unit responded, the rest of the stratum stands for them."
     return Classes(
         codes, [titles[key // 2] + ", certainty units" * (key % 2) for key in present.tolist()], (note,)
@@ -86,6 +89,7 @@ def of_columns(
 
 
 def cut(values: Floats, sampled: Mask, count: int) -> Coded:
+    """A numeric column in groups of equal count, titled by their limits."""
     limits = equal_counts(values, sampled, count)
     ends = [f"{limit:.6g}" if abs(limit) < 1e6 else show(limit) for limit in limits.tolist()]
     titles = [f"over {low} to {high}" for low, high in pairwise(ends)]
@@ -124,11 +128,11 @@ def crossed(columns: Mapping[str, Coded], status: Status, least: int, may_merge:
         raise SteelyardError(
             t"There are too few respondents: {show(respondents.sum())}, and a class needs {least}."
         )
-    number = np.full(count, -1)
-    number[live] = merge_thin(np.column_stack(levels)[live], respondents[live], least)
-    number[number < 0] = number.max() + 1 + np.arange(count - len(live))
-    members: list[list[str]] = [[] for _ in range(number.max() + 1)]
-    for title, new in zip(titles, number.tolist()):
+    new_class = np.full(count, -1)
+    new_class[live] = merge_thin(np.column_stack(levels)[live], respondents[live], least)
+    new_class[new_class < 0] = new_class.max() + 1 + np.arange(count - len(live))
+    members: list[list[str]] = [[] for _ in range(new_class.max() + 1)]
+    for title, new in zip(titles, new_class.tolist()):
         members[new].append(title)
     merged = [
         " + ".join(group) if len(group) <= _NAMED else f"{group[0]} + ... + {group[-1]}" for group in members
@@ -137,4 +141,4 @@ def crossed(columns: Mapping[str, Coded], status: Status, least: int, may_merge:
     note = Message(
         t"Classes with {too_few(least)} were merged with their neighbours: {listing(joined, _NAMED)}."
     )
-    return Classes(number[codes], merged, (note,) if joined else (), bool(joined))
+    return Classes(new_class[codes], merged, (note,) if joined else (), bool(joined))
