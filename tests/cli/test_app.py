@@ -20,12 +20,12 @@ def test_the_examples_in_the_help_parse(command, name):
     assert examples
     for example in examples:
         tokens = shlex.split(example.replace(" -o ", " --output "))
-        function, *_ = app._app().parse_args(tokens, exit_on_error=False)
+        function, *_ = app._app(tokens).parse_args(tokens, exit_on_error=False)
         assert function.__name__ == tokens[0]
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from steelyard.cli import main; main(['weight', '--help']); print(*sys.modules)"
+    code = "import sys; from steelyard.cli import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "polars", "scipy", "matplotlib"} & set(loaded.split())
 
@@ -96,9 +96,8 @@ def test_the_manuals_commands_run(survey, command):
 
 def parsed(line):
     tokens = values.marked(shlex.split(f"weight sample.csv {line}"))
-    _, bound, _ = app._app().parse_args(tokens, exit_on_error=False)
-    _, *sections = bound.arguments.values()
-    return {name: value for section in sections for name, value in section.given().items()}
+    _, bound, _ = app._app(tokens).parse_args(tokens, exit_on_error=False)
+    return bound.arguments["flags"].given()
 
 
 @pytest.mark.parametrize(

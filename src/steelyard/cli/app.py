@@ -6,12 +6,11 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 lazy from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
-from steelyard.cli import demo, estimate, paper, simulate, targets, values, weight
+from steelyard.cli import values
 from steelyard.cli.printing import say, warn
 from steelyard.errors import SteelyardError, SteelyardWarning
 
@@ -27,12 +26,22 @@ For example:
 
 Each command has its own --help."""
 
+# A command's module is imported only when it is chosen, because its flags come from the library, which loads NumPy.
+SUMMARIES = {
+    "weight": "Write a sample's file with its final weights.",
+    "estimate": "Estimate, with standard errors that reflect the weighting.",
+    "targets": "Write a targets file from a population, or a template from a sample.",
+    "simulate": "Measure weighting recipes on a known population, or draw one sample.",
+    "demo": "Sample a skewed population, weight it, and print the estimates beside the truth.",
+    "paper": "Rerun the simulation study of Meeden, Almquist and Geyer.",
+}
+
 
 def _version() -> str:
     return version("steelyard")
 
 
-def _app() -> App:
+def _app(words: Sequence[str]) -> App:
     app = App(
         name="steelyard",
         help=_HELP,
@@ -49,16 +58,9 @@ def _app() -> App:
         result_action="return_none",
         suppress_keyboard_interrupt=False,
     )
-    commands: tuple[Any, ...] = (
-        weight.weight,
-        estimate.estimate,
-        targets.targets,
-        simulate.simulate,
-        demo.demo,
-        paper.paper,
-    )
-    for place, command in enumerate(commands):
-        app.command(command, sort_key=place)
+    for place, (name, summary) in enumerate(SUMMARIES.items()):
+        help = None if name in words else summary  # the chosen command shows its whole docstring
+        app.command(f"steelyard.cli.{name}:{name}", name=name, help=help, sort_key=place)
     return app
 
 
@@ -73,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="default", category=SteelyardWarning):
             warnings.showwarning = warn
-            app = _app()
+            app = _app(tokens)
             values.refuse_switching_off(app, tokens)
             app(tokens, print_error=False, exit_on_error=False)
         sys.stdout.flush()
@@ -81,7 +83,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {values.unmarked(str(error))} See --help.", file=sys.stderr)
         return 2
     except SteelyardError as error:
-        say("Error", str(error))
+        say("Error", error.message)
         return 1
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)

@@ -6,8 +6,8 @@ from typing import Any
 lazy import numpy as np
 lazy import polars as pl
 
-from steelyard.cli import options, printing
-lazy from steelyard.recipes.runs import check_report_path, write_report
+from steelyard.cli import printing
+lazy from steelyard.recipes.outputs import check_report_path, write_report
 lazy from steelyard.simulation.plan import Plan
 lazy from steelyard.survey.data.table import Table
 lazy from steelyard.survey.data.targets import Targets
@@ -16,7 +16,7 @@ lazy from steelyard.survey.sample import Sample
 UNITS, DRAWN = 5000, 400
 
 
-def demo(*, report: Path | None = None, rng: int = 1, format: options.Form = "text") -> None:
+def demo(*, report: Path | None = None, rng: int = 1, format: printing.FormatFlag = "text") -> None:
     """Sample a skewed population, weight it, and print the estimates beside the truth.
 
     For example:

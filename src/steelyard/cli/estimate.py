@@ -2,29 +2,32 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from steelyard.cli import options, printing
-from steelyard.errors import SteelyardError
+from steelyard.cli.flags import NO_FLAGS, flags_of
 from steelyard.io.atomic import check_destination
 from steelyard.io.formats import format_of
-from steelyard.recipes.sections import Report
-lazy from steelyard.recipes.estimating import NOTHING
+from steelyard.recipes.sections import ReportSection
+lazy from steelyard.recipes.estimating import nothing_to_estimate
+
+_Flags: Any = flags_of(
+    options.ESTIMATES
+    | options.DESIGN
+    | options.STEPS
+    | options.VARIANCE
+    | options.FILES
+    | options.READING
+    | options.PARALLEL
+)
 
 
 def estimate(
     file: Path | None = None,
     /,
     *,
-    estimates: options.Estimands = None,
-    design: options.Design = None,
-    nonresponse: options.Nonresponse = None,
-    calibration: options.Calibration = None,
-    variance: options.Variance = None,
-    report: options.Report = None,
-    recipes: options.RecipeFiles = None,
-    reading: options.Reading = None,
-    place: options.Place = None,
-    format: options.Form = "text",
+    flags: _Flags = NO_FLAGS,
+    format: printing.FormatFlag = "text",
     output: Path | None = None,
 ) -> None:
     r"""Estimate, with standard errors that reflect the weighting.
@@ -49,27 +52,18 @@ def estimate(
     output:
         Also write the estimates to this file (also -o). The extension tells the format.
     """
-    recipes = recipes or options.Recipes()
-    recipe = options.recipe_of(
-        file,
-        recipes.recipe,
-        reading=reading,
-        design=design,
-        nonresponse=nonresponse,
-        calibration=calibration,
-        estimates=estimates,
-        variance=variance,
-        report=report,
-    )
+    recipe = options.recipe_of(file, flags)
     if recipe.sample and not recipe.estimates:
-        raise SteelyardError(NOTHING)
+        raise nothing_to_estimate()
     spared = [*recipe.inputs, *filter(None, [recipe.output.output])]
     if recipe.output.output:  # the files of a weighting run are left as they are
-        recipe = replace(recipe, output=replace(recipe.output, output=None), report=report or Report())
+        recipe = replace(
+            recipe, output=recipe.output.changed(output=None), report=flags.section(ReportSection)
+        )
     if output:
         format_of(output, writing=True)
         check_destination(output, inputs=spared, offer_overwrite=False)
-    with options.running(recipe, recipes.save_recipe, place, overwrite=False) as run:
+    with options.running(recipe, flags, overwrite=False) as run:
         tables = printing.titled(run.estimates)
         if output:
             printing.write(tables, output, "estimand")

@@ -2,106 +2,111 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import Group, Parameter
-
-from steelyard.cli.printing import Format
+from steelyard.cli.flags import Flags
 from steelyard.errors import SteelyardError
 from steelyard.io.atomic import together
-from steelyard.recipes import reading, sections
+from steelyard.recipes import sections
+from steelyard.recipes.keys import Section, key
 from steelyard.recipes.recipe import Recipe, check_recipe_path
 
-
-def flags(title: str) -> Parameter:
-    """Show a dataclass's fields as flags under a heading. Headings appear in the order in which they are made."""
-    return Parameter(name="*", group=Group.create_ordered(title))
+_CONNECTION_SECONDS = 10  # a scheduler that is there answers at once
 
 
-@dataclass(frozen=True, kw_only=True)
-class Running(sections.Section):
-    workers: int | None = None
-    "The most processes for replicates or simulated samples. Default: the local cores, if the job is large."
-    scheduler: str | None = None
-    "Run those on the Dask cluster at this address instead. Needs the dask extra."
+class ParallelSection(Section):
+    workers = key(
+        int,
+        "The most processes for replicates or simulated samples. Default: the local cores, if the job is large.",
+    )
+    scheduler = key(str, "Run those on the Dask cluster at this address instead. Needs the dask extra.")
 
     @contextmanager
     def place(self) -> Iterator[dict[str, Any]]:
         """The options `workers` and `executor` of the library."""
         if self.workers is not None and self.workers < 1:
-            raise SteelyardError(f"--workers is {self.workers}. It must be 1 or more.")
+            raise SteelyardError(t"`workers` is {self.workers}. It must be 1 or more.")
         if self.scheduler is None:
             yield {"workers": self.workers, "executor": None}
             return
         if self.workers is not None:
             raise SteelyardError(
-                "A Dask cluster has its own workers. Give --scheduler or --workers, not both."
+                "A Dask cluster has its own workers. Give `scheduler` or `workers`, not both."
             )
         try:
             from distributed import Client
         except ImportError:
             raise SteelyardError(
-                "--scheduler needs Dask. Install it with: pip install 'steelyard[dask]'"
+                "`scheduler` needs Dask. Install it with: pip install 'steelyard[dask]'"
             ) from None
         try:
-            client = Client(self.scheduler, timeout=10, set_as_default=False)
+            client = Client(self.scheduler, timeout=_CONNECTION_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise SteelyardError(
-                f"There is no Dask scheduler at {self.scheduler!r} ({error}). Check the address, which "
-                "is like tcp://127.0.0.1:8786."
+                t"There is no Dask scheduler at {self.scheduler!r} ({error}). Check the address, which "
+                t"is like tcp://127.0.0.1:8786."
             ) from error
         with client:
             yield {"workers": None, "executor": client}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipes(sections.Section):
-    recipe: Path | None = None
-    "A recipe to run. Flags take the place of its options."
-    save_recipe: Path | None = None
-    "Save this run as a .toml recipe."
+class RecipeFilesSection(Section):
+    recipe = key(Path, "A recipe to run. Flags take the place of its options.")
+    save_recipe = key(Path, "Save this run as a .toml recipe.")
 
 
-Plan = flags("Design and response")
-Output = Annotated[sections.Output | None, flags("Output")]
-Design = Annotated[sections.Design | None, flags("Design")]
-Nonresponse = Annotated[sections.Nonresponse | None, flags("Nonresponse")]
-Calibration = Annotated[sections.Calibration | None, flags("Calibration")]
-Figures = Annotated[sections.Figures | None, flags("Targets")]
-Estimands = Annotated[sections.Estimands | None, flags("Estimates")]
-Variance = Annotated[sections.Variance | None, flags("Standard errors")]
-Report = Annotated[sections.Report | None, flags("Report")]
-RecipeFiles = Annotated[Recipes | None, flags("Recipes")]
-Reading = Annotated[reading.Reading | None, flags("Reading the file")]
-Place = Annotated[Running | None, flags("Parallel work")]
-Form = Annotated[Format, Parameter(help="How tables are printed. Default: text.")]
-Overwrite = Annotated[bool, Parameter(help="Allow the output to replace an input or an existing column.")]
+# Sections by their headings in the help.
+type Headed = dict[str, type[Section]]
+DESIGN: Headed = {"Design": sections.DesignSection}
+STEPS: Headed = {
+    "Nonresponse": sections.NonresponseSection,
+    "Calibration": sections.CalibrationSection,
+    **{name.replace("_", " ").capitalize(): kind for name, kind in sections.FURTHER_STEPS.items()},
+}
+ESTIMATES: Headed = {"Estimates": sections.EstimatesSection}
+VARIANCE: Headed = {"Standard errors": sections.VarianceSection}
+FILES: Headed = {"Report": sections.ReportSection, "Recipes": RecipeFilesSection}
+READING: Headed = {"Reading the file": sections.ReadingSection}
+PARALLEL: Headed = {"Parallel work": ParallelSection}
 
 
-def recipe_of(file: Path | None, saved: Path | None, **given: Any) -> Recipe:
-    """The recipe that the flags make, on top of any that is named. `given` holds the sections, or None."""
+def steps_and_estimates(flags: Flags) -> dict[str, Any]:
+    """Those sections of the recipe that the flags make."""
+    repeatable: Headed = {"calibration": sections.CalibrationSection, "estimates": sections.EstimatesSection}
+    typed: dict[str, Any] = {"nonresponse": flags.section(sections.NonresponseSection)}
+    for name, kind in (repeatable | sections.FURTHER_STEPS).items():
+        section = flags.section(kind)
+        typed[name] = [section] if section.given() or name in flags.given() else []
+    return typed
+
+
+def recipe_of(file: Path | None, flags: Flags) -> Recipe:
+    """The recipe that the flags make, on top of any that is named."""
+    saved = flags.section(RecipeFilesSection).recipe
     if file and file.suffix.lower() == ".toml":
         if saved:
-            raise SteelyardError(f"Both {file} and {saved} are recipes. Give one.")
+            raise SteelyardError(t"Both {file} and {saved} are recipes. Give one.")
         file, saved = None, file
-    typed: dict[str, Any] = {
-        name: [section] if name in ("calibration", "estimates") else section
-        for name, section in given.items()
-        if section and section.given()
-    }
-    recipe = Recipe(sample=file, **typed)
+    recipe = Recipe(
+        sample=file,
+        reading=flags.section(sections.ReadingSection),
+        design=flags.section(sections.DesignSection),
+        variance=flags.section(sections.VarianceSection),
+        output=flags.section(sections.OutputSection),
+        report=flags.section(sections.ReportSection),
+        **steps_and_estimates(flags),
+    )
     return Recipe.load(saved).under(recipe) if saved else recipe
 
 
 @contextmanager
-def running(recipe: Recipe, save: Path | None, place: Running | None, overwrite: bool) -> Iterator[Any]:
+def running(recipe: Recipe, flags: Flags, overwrite: bool) -> Iterator[Any]:
     """Run a recipe and save it. Its files, and any written in the block, appear together at the end."""
-    if save:
+    if save := flags.section(RecipeFilesSection).save_recipe:
         check_recipe_path(save)
-    with (place or Running()).place() as where, together():
-        run = recipe.run(**where, overwrite=overwrite)
+    with flags.section(ParallelSection).place() as place, together():
+        run = recipe.run(**place, overwrite=overwrite)
         if save:
             recipe.save(save)
         yield run

@@ -1,6 +1,6 @@
 """steelyard paper"""
 
-from steelyard.cli import options, printing
+from steelyard.cli import printing
 lazy from steelyard.studies.paper import study
 
 
@@ -10,7 +10,7 @@ def paper(
     rng: int = 1,
     main_only: bool = False,
     workers: int | None = None,
-    format: options.Form = "text",
+    format: printing.FormatFlag = "text",
 ) -> None:
     """Rerun the simulation study of Meeden, Almquist and Geyer.
 

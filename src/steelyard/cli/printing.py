@@ -4,70 +4,44 @@ import csv
 import io
 import json
 import math
-import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from cyclopts import Parameter
 lazy import polars as pl
 
+from steelyard.errors import Message, Option, SteelyardWarning
 from steelyard.io.formats import format_of
-from steelyard.recipes import sections
+lazy from steelyard.cli.flags import as_flag
 lazy from steelyard.io.delimited import inert
 lazy from steelyard.io.writing import write_frame
 lazy from steelyard.survey.data.table import Table
 lazy from steelyard.survey.estimates.estimates import Estimates
 
 Format = Literal["text", "csv", "json"]
+FormatFlag = Annotated[Format, Parameter(help="How tables are printed. Default: text.")]
 Titled = Sequence[tuple[str, "Table"]]
 
 _warned: set[str] = set()
-_SECTIONS = (
-    sections.Design,
-    sections.Nonresponse,
-    sections.Calibration,
-    sections.Estimands,
-    sections.Variance,
-)
-_OPTIONS = {field.name for kind in (*_SECTIONS, sections.Output, sections.Report) for field in fields(kind)}
-_OPTIONS |= {"n", "response", "response_along", "samples", "workers"}
-# Python options whose flags go by other names, since the sections share one command line.
-_RENAMED = {
-    "count": "--replicate-count",
-    "lower": "--trim-lower",
-    "upper": "--trim-upper",
-    "(lower, upper)": "(--trim-lower, --trim-upper)",
-    "kind": "--replicate-kind",
-}
-_OPTION = re.compile(r"""(?<!\w)'[^']*'|`([^`]+)`|\b(\w+)="(\w+)"|\b(lone_cluster)\b""")
 
 
-def as_flags(message: str) -> str:
-    """A message of the library, with its Python options spelled as flags. Users' text is left alone."""
-    about_classes = re.search("`(classes|propensity)`", message) is not None
-    renamed = _RENAMED | ({"by": "--adjust-by"} if about_classes else {})
-
-    def flag(found: re.Match[str]) -> str:
-        name = found[1] or found[2] or found[4]
-        if name in renamed:
-            return renamed[name] + (f" {found[3]}" if found[3] else "")
-        if name not in _OPTIONS:
-            return found[0]
-        return f"--{name.replace('_', '-')}" + (f" {found[3]}" if found[3] else "")
-
-    return _OPTION.sub(flag, message).replace("None leaves a side open", "0 or inf leaves a side open")
+def worded(message: str) -> str:
+    """A message with its options spelled as flags. Plain text has none."""
+    has_options = isinstance(message, Message) and message.facts(Option)
+    return str(Message(message).reworded(Option, as_flag)) if has_options else message
 
 
 def say(kind: str, message: str) -> None:
-    print(f"{kind}: {as_flags(message)}", file=sys.stderr)
+    print(f"{kind}: {worded(message)}", file=sys.stderr)
 
 
 def warn(message: Warning | str, *_: Any, **__: Any) -> None:
     """Stands in for `warnings.showwarning`."""
-    _warned.add(str(message))
-    say("Warning", str(message))
+    text = message.args[0] if isinstance(message, SteelyardWarning) else str(message)
+    _warned.add(text)
+    say("Warning", text)
 
 
 def notes(messages: Iterable[str]) -> None:
@@ -101,7 +75,7 @@ def stacked(tables: Titled, heading: str | None) -> dict[str, list[Any]]:
 
 def _plain(name: str, value: Any) -> Any:
     if name == "note" and value:
-        return as_flags(value)
+        return worded(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -132,8 +106,8 @@ def _inert(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
 
 
 def _text(table: Table) -> str:
-    worded = {"note": [note and as_flags(note) for note in table["note"]]} if "note" in table.columns else {}
-    return Table(table.columns | worded).to_text()
+    notes = {"note": [note and worded(note) for note in table["note"]]} if "note" in table.columns else {}
+    return Table(table.columns | notes).to_text()
 
 
 def write(tables: Titled, path: Path, heading: str | None) -> None:

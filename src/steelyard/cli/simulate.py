@@ -1,48 +1,61 @@
 """steelyard simulate"""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from steelyard.cli import options, printing
-from steelyard.errors import SteelyardError
+from steelyard.cli.flags import flags_of
+from steelyard.errors import Message, SteelyardError
 from steelyard.io.atomic import check_destination
-from steelyard.recipes import sections
-from steelyard.recipes.reading import Reading
+from steelyard.recipes import migrations
+from steelyard.recipes.keys import Section, key
 from steelyard.recipes.recipe import Recipe
+from steelyard.recipes.sections import (
+    FROM_POPULATION,
+    FURTHER_STEPS,
+    CalibrationSection,
+    EstimatesSection,
+    ReadingSection,
+    VarianceSection,
+)
+from steelyard.recipes.text_forms import assignments, number
 lazy from steelyard.io.contents import DataFile
 lazy from steelyard.io.tables import read_table
 lazy from steelyard.io.writing import write_table
-lazy from steelyard.recipes import estimating
-lazy from steelyard.recipes.columns import Roles, as_read, located
-lazy from steelyard.recipes.weighting import FROM_POPULATION, Weighting
+lazy from steelyard.recipes import estimating, variances
+lazy from steelyard.recipes.columns import Roles, as_read
+lazy from steelyard.recipes.weighting import Weighting
+lazy from steelyard.recipes.wording import located
 lazy from steelyard.simulation import trials
 lazy from steelyard.simulation.plan import ADDED, Plan
 lazy from steelyard.survey.data.table import Table
 
-_SIZES = "--n 150, or --n North=40 South=60"
+_SIZES = Message("`n` 150, or `n` North=40 South=60")
+_CHANCES = Message("`response` 0.8 0.2")
+_STEP_SECTIONS = ("nonresponse", "calibration", *FURTHER_STEPS)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Drawing(sections.Section):
-    n: list[str]
-    "The number of units or clusters to draw, or STRATUM=NUMBER for each stratum."
-    strata: str | None = None
-    "The column of strata."
-    cluster: str | None = None
-    "The column of clusters, which are taken whole."
-    proportional_to: str | None = None
-    "A size column. Units too large for that are taken with certainty."
-    response: list[str] | None = None
-    "The chance of responding: a number, a column of chances, or two numbers for --response-along. Default: 1."
-    response_along: str | None = None
-    "The chance runs from the first number at this column's least value to the second at its greatest."
+class PlanSection(Section):
+    n = key(list[str], "The number of units or clusters to draw, or STRATUM=NUMBER for each stratum.")
+    strata = key(str, "The column of strata.", "level")
+    cluster = key(str, "The column of clusters, which are taken whole.", "id")
+    proportional_to = key(str, "A size column. Units too large for that are taken with certainty.", "number")
+    response = key(
+        list[str],
+        "The chance of responding: a number, a column of chances, or two numbers for `response_along`. Default: 1.",
+    )
+    response_along = key(
+        str,
+        "The chance runs from the first number at this column's least value to the second at its greatest.",
+        "number",
+    )
 
     @property
     def chance(self) -> Any:
         given = self.response or ["1"]
         if len(given) > 1:
-            return tuple(sections.number(end, float, "--response 0.8 0.2") for end in given)
+            return tuple(number(end, float, _CHANCES) for end in given)
         try:
             return float(given[0])
         except ValueError:
@@ -50,45 +63,42 @@ class Drawing(sections.Section):
 
     def roles(self) -> Roles:
         roles = Roles()
-        roles.add("level", self.strata)
-        roles.add("id", self.cluster)
-        roles.add(
-            "number",
-            self.proportional_to,
-            self.response_along,
-            self.chance if isinstance(self.chance, str) else None,
-        )
+        roles.add_keys(self)
+        roles.add("number", self.chance if isinstance(self.chance, str) else None)
         return roles
 
     def plan(self, table: DataFile, frame: Any) -> Plan:
         if len(self.n) == 1 and "=" not in self.n[0]:
-            n = sections.number(self.n[0], int, _SIZES)
+            n = number(self.n[0], int, _SIZES)
         else:
-            typed = sections.assignments(self.n, _SIZES)
+            typed = assignments(self.n, _SIZES)
             strata = as_read(table, frame, self.strata, typed) if self.strata else typed
-            n = {
-                stratum: sections.number(count, int, _SIZES) for stratum, count in zip(strata, typed.values())
-            }
+            n = {stratum: number(count, int, _SIZES) for stratum, count in zip(strata, typed.values())}
         return Plan(
             n, response=self.chance, **self.given("strata", "cluster", "proportional_to", "response_along")
         )
+
+
+_Flags: Any = flags_of(
+    {"Design and response": PlanSection}
+    | options.STEPS
+    | options.ESTIMATES
+    | options.VARIANCE
+    | options.READING
+    | options.PARALLEL,
+    required=["n"],
+)
 
 
 def simulate(
     file: Path,
     /,
     *,
-    drawing: Annotated[Drawing, options.Plan],
+    flags: _Flags,
     recipes: list[Path] | None = None,
     samples: int | None = None,
     draw: Path | None = None,
-    nonresponse: options.Nonresponse = None,
-    calibration: options.Calibration = None,
-    estimates: options.Estimands = None,
-    variance: options.Variance = None,
-    reading: options.Reading = None,
-    place: options.Place = None,
-    format: options.Form = "text",
+    format: printing.FormatFlag = "text",
 ) -> None:
     r"""Measure weighting recipes on a known population, or draw one sample.
 
@@ -116,33 +126,32 @@ def simulate(
     draw:
         Write one sample here instead, with the columns weight, fpc, certainty and responded.
     """
-    variance, reading = variance or sections.Variance(), reading or Reading()
-    seed, variance = variance.rng or 0, replace(variance, rng=None)
+    drawing, reading = flags.section(PlanSection), flags.section(ReadingSection)
+    variance = flags.section(VarianceSection)
+    seed, variance = variance.rng or 0, variance.changed(rng=None)
     if draw:
-        others = (nonresponse, calibration, estimates, variance, place)
-        if recipes or samples is not None or any(section and section.given() for section in others):
+        others = flags.given().keys() - {*PlanSection.entries, *ReadingSection.entries, "rng"}
+        if recipes or samples is not None or others:
             raise SteelyardError(
-                "--draw writes one sample, and takes only the design, the response and --rng."
+                "--draw writes one sample, and takes only the design, the response and `rng`."
             )
         _draw(file, draw, drawing, reading, seed)
         return
-    typed = options.recipe_of(
-        None, None, nonresponse=nonresponse, calibration=calibration, estimates=estimates
-    )
+    typed = Recipe(**options.steps_and_estimates(flags))
     weightings = _weightings(recipes or [], typed, file, reading)
-    with (place or options.Running()).place() as where:
-        counts = {"rng": seed, "samples": 1000 if samples is None else samples}
-        table = _simulate(file, drawing, reading, weightings, typed.estimates, variance, counts | where)
+    with flags.section(options.ParallelSection).place() as place:
+        settings = place | {"rng": seed} | ({} if samples is None else {"samples": samples})
+        table = _simulate(file, drawing, reading, weightings, typed.estimates, variance, settings)
     printing.show(_for_people(table) if format == "text" else [("", table)], format, None)
 
 
-def _draw(file: Path, path: Path, drawing: Drawing, reading: Reading, seed: int) -> None:
+def _draw(file: Path, path: Path, drawing: PlanSection, reading: ReadingSection, seed: int) -> None:
     check_destination(path, inputs=[file], offer_overwrite=False)
     roles = drawing.roles()
     table = read_table(file, columns=roles.by_name, **reading.given())
     if taken := [name for name in ADDED if table.matches(name)]:
         raise SteelyardError(
-            f"A drawn sample gets the column {taken[0]!r}, which {file} has. Rename it there."
+            t"A drawn sample gets the column {taken[0]:column}, which {file} has. Rename it there."
         )
     frame, place = roles.frame(table), "\0place"
     with located(table):
@@ -152,12 +161,14 @@ def _draw(file: Path, path: Path, drawing: Drawing, reading: Reading, seed: int)
     printing.say("Wrote", f"{path}, with {len(drawn):,} rows and {new['responded'].sum():,} respondents.")
 
 
-def _weightings(paths: list[Path], typed: Recipe, file: Path, reading: Reading) -> dict[str, Weighting]:
-    def on_population(step: sections.Calibration) -> sections.Calibration:
+def _weightings(
+    paths: list[Path], typed: Recipe, file: Path, reading: ReadingSection
+) -> dict[str, Weighting]:
+    def on_population(step: CalibrationSection) -> CalibrationSection:
         if step.given("targets", "population") or not step.given(*FROM_POPULATION, "shape", "method"):
             return step
-        own = {f"targets_{name}": value for name, value in reading.given("sheet", "decimal").items()}
-        return replace(step, population=file, **own)
+        file_reading = {f"targets_{name}": value for name, value in reading.given("sheet", "decimal").items()}
+        return step.changed(population=file, **file_reading)
 
     distinct = len({path.stem for path in paths}) == len(paths)
     recipes = {path.stem if distinct else str(path): Recipe.load(path) for path in paths} or {
@@ -165,14 +176,13 @@ def _weightings(paths: list[Path], typed: Recipe, file: Path, reading: Reading) 
     }
     weightings = {}
     for name, recipe in recipes.items():
-        if recipe != Recipe(nonresponse=recipe.nonresponse, calibration=recipe.calibration):
-            printing.say(
-                "Note", f"Of the recipe {name!r}, only the nonresponse and calibration sections apply here."
-            )
-        recipe = recipe.under(typed)
-        weightings[name] = Weighting.of(
-            recipe.nonresponse, list(map(on_population, recipe.calibration)), reading
-        )
+        if recipe != Recipe(**{title: getattr(recipe, title) for title in _STEP_SECTIONS}):
+            printing.say("Note", f"Of the recipe {name!r}, only the sections of its steps apply here.")
+        recipe = replace(recipe, estimates=[], variance=VarianceSection()).under(typed)
+        for note in migrations.notes(recipe):
+            printing.say("Note", Message(t"{name}: {note}"))
+        recipe = replace(recipe, calibration=list(map(on_population, recipe.calibration)))
+        weightings[name] = Weighting.of(recipe, reading)
         if not recipe.nonresponse.given():
             printing.say(
                 "Note", f"The recipe {name!r} names no nonresponse adjustment, so it adjusts within strata."
@@ -182,23 +192,23 @@ def _weightings(paths: list[Path], typed: Recipe, file: Path, reading: Reading) 
 
 def _simulate(
     file: Path,
-    drawing: Drawing,
-    reading: Reading,
+    drawing: PlanSection,
+    reading: ReadingSection,
     weightings: dict[str, Weighting],
-    estimates: list[sections.Estimands],
-    variance: sections.Variance,
+    estimates: list[EstimatesSection],
+    variance: VarianceSection,
     settings: dict[str, Any],
 ) -> Any:
     if variance.replicates:
         raise SteelyardError("Simulated samples come without replicate weights. Leave out `replicates`.")
-    estimating.refuse_idle(variance)
+    variances.refuse_idle(variance)
     roles = drawing.roles()
-    estimating.add_roles(estimates or [sections.Estimands()], roles)
+    estimating.add_roles(estimates or [EstimatesSection()], roles)
     for weighting in weightings.values():
         weighting.add_roles(roles)
     table = read_table(file, columns=roles.by_name, **reading.given())
     frame = roles.frame(table)
-    method = estimating.variance_method(variance, variance.variance, workers=1)
+    method = variances.method_of(variance, variance.variance, workers=1)
     estimators = estimating.estimators(estimates, method, table, frame)
     matched = {name: weighting.matched(table, frame) for name, weighting in weightings.items()}
     with located(table):

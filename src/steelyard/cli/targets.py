@@ -1,17 +1,20 @@
 """steelyard targets"""
 
 from pathlib import Path
+from typing import Any
 
 from steelyard.cli import options, printing
-from steelyard.errors import SteelyardError
+from steelyard.cli.flags import NO_FLAGS, flags_of
+from steelyard.errors import Option, SteelyardError
 from steelyard.io.atomic import check_destination
-from steelyard.recipes import sections
-from steelyard.recipes.reading import Reading
+from steelyard.recipes.sections import FiguresSection, ReadingSection
 lazy from steelyard.io.tables import read_table
 lazy from steelyard.recipes.columns import Roles
+lazy from steelyard.recipes.sources import margins, population_targets
 lazy from steelyard.recipes.targets_file import write_targets, write_template
-lazy from steelyard.recipes.weighting import margins, population_targets
 lazy from steelyard.survey.data.frame import names
+
+_Flags: Any = flags_of({"Targets": FiguresSection} | options.READING)
 
 
 def targets(
@@ -20,8 +23,7 @@ def targets(
     *,
     output: Path,
     template: bool = False,
-    figures: options.Figures = None,
-    reading: options.Reading = None,
+    flags: _Flags = NO_FLAGS,
     overwrite: bool = False,
 ) -> None:
     r"""Write a targets file from a population, or a template from a sample.
@@ -44,7 +46,7 @@ def targets(
     overwrite:
         Allow the output to replace the input, or a template to replace any file.
     """
-    figures, reading = figures or sections.Figures(), reading or Reading()
+    figures, reading = flags.section(FiguresSection), flags.section(ReadingSection)
     check_destination(output, inputs=[file], overwrite=overwrite)
     if template:
         _template(file, output, figures, reading, overwrite)
@@ -55,10 +57,12 @@ def targets(
         printing.say("Wrote", f"{output}, for a population of {made.size:,.0f}.")
 
 
-def _template(file: Path, output: Path, figures: sections.Figures, reading: Reading, overwrite: bool) -> None:
+def _template(
+    file: Path, output: Path, figures: FiguresSection, reading: ReadingSection, overwrite: bool
+) -> None:
     if stray := figures.given("totals_by", "quantiles", "shape"):
         raise SteelyardError(
-            f"A template has rows for --counts and --totals only. Leave out `{next(iter(stray))}`."
+            t"A template has rows for `counts` and `totals` only. Leave out {Option(next(iter(stray)))}."
         )
     roles = Roles()
     roles.add("level", *margins(figures))

@@ -12,7 +12,7 @@ from typing import Any, Union, get_args, get_origin
 
 from cyclopts import App, CoercionError, CycloptsError, Token, convert
 
-_ALIASES = {"-o": "--output", "--seed": "--rng"}
+ALIASES = {"-o": "--output", "--seed": "--rng"}
 # No command line can hold this character, so it can mark the words that cyclopts must not interpret.
 _MARK = "\0"
 _NEGATIVE = re.compile(r"-[^-A-Za-z]")  # every flag has a letter or a second hyphen there
@@ -30,7 +30,7 @@ def marked(words: Iterable[str]) -> list[str]:
         if not word.startswith("-"):
             return word
         flag, sign, rest = word.partition("=")
-        return _ALIASES.get(flag, flag) + sign + _MARK * (rest.lower() in _NOTHING) + rest
+        return ALIASES.get(flag, flag) + sign + _MARK * (rest.lower() in _NOTHING) + rest
 
     return list(map(one, words))
 

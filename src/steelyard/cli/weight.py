@@ -1,27 +1,32 @@
 """steelyard weight"""
 
 from pathlib import Path
+from typing import Any
 
 from steelyard.cli import options, printing
+from steelyard.cli.flags import NO_FLAGS, flags_of
 from steelyard.errors import SteelyardError
+from steelyard.recipes.sections import OutputSection
+
+_Flags: Any = flags_of(
+    {"Output": OutputSection}
+    | options.DESIGN
+    | options.STEPS
+    | options.ESTIMATES
+    | options.VARIANCE
+    | options.FILES
+    | options.READING
+    | options.PARALLEL
+)
 
 
 def weight(
     file: Path | None = None,
     /,
     *,
-    output: options.Output = None,
-    design: options.Design = None,
-    nonresponse: options.Nonresponse = None,
-    calibration: options.Calibration = None,
-    estimates: options.Estimands = None,
-    variance: options.Variance = None,
-    report: options.Report = None,
-    recipes: options.RecipeFiles = None,
-    reading: options.Reading = None,
-    place: options.Place = None,
-    format: options.Form = "text",
-    overwrite: options.Overwrite = False,
+    flags: _Flags = NO_FLAGS,
+    format: printing.FormatFlag = "text",
+    overwrite: bool = False,
 ) -> None:
     r"""Write a sample's file with its final weights.
 
@@ -43,27 +48,18 @@ def weight(
     ----------
     file:
         The sample (CSV, TSV, Excel, Parquet, SPSS, Stata or SAS), or a .toml recipe.
+    overwrite:
+        Allow the output to replace an input or an existing column.
     """
-    recipes = recipes or options.Recipes()
-    recipe = options.recipe_of(
-        file,
-        recipes.recipe,
-        reading=reading,
-        design=design,
-        nonresponse=nonresponse,
-        calibration=calibration,
-        estimates=estimates,
-        variance=variance,
-        output=output,
-        report=report,
-    )
+    recipe = options.recipe_of(file, flags)
     if recipe.sample and not recipe.output.output and (recipe.output.given() or not recipe.report.report):
         raise SteelyardError("Say where the weighted file goes, as in -o out.csv.")
-    with options.running(recipe, recipes.save_recipe, place, overwrite) as run:
+    with options.running(recipe, flags, overwrite) as run:
         tables = [("weights", run.fit.weight_summary())]
         if any(step.name == "calibration" for step in run.fit.steps):
             tables.append(("targets", run.fit.balance()))
-    written = [path for path in (recipe.output.output, recipe.report.report, recipes.save_recipe) if path]
+    saved = flags.section(options.RecipeFilesSection).save_recipe
+    written = [path for path in (recipe.output.output, recipe.report.report, saved) if path]
     printing.notes(run.notes)
     printing.say("Wrote", ", ".join(map(str, written)))
     printing.show([*tables, *printing.titled(run.estimates)], format)

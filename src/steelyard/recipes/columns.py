@@ -1,18 +1,17 @@
 """A file's columns in the form that their roles in a run call for, and its levels as people type them."""
 
-import re
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from steelyard.errors import SteelyardError, SteelyardWarning, listing
+from steelyard.errors import Message, SteelyardWarning, listing
 from steelyard.io import numbers
 from steelyard.io.contents import DataFile
 from steelyard.io.layout import name_key
+from steelyard.recipes.keys import Section
 from steelyard.survey.data.frame import names
 from steelyard.survey.data.levels import spelling
 
@@ -20,6 +19,8 @@ from steelyard.survey.data.levels import spelling
 _ROLES = ("number", "id", "flag", "predictor", "level")
 # As levels, these are spelled as in a written text file, so that the same targets fit both.
 _CLOCKS = (pl.Duration, pl.Time)
+# Text of whose distinct values more than this share are numbers is a numeric column with slips, not levels.
+_MOSTLY_NUMBERS = 0.8
 
 
 @dataclass
@@ -32,6 +33,12 @@ class Roles:
         """Give a role to columns, each of them a name, several names or None."""
         for name in (name for group in columns for name in names(group)):
             self.by_name.setdefault(name, set()).add(role)
+
+    def add_keys(self, *sections: Section) -> None:
+        """Give the columns that keys name the roles that their options declare."""
+        for section in sections:
+            for role, columns in section.columns_by_role():
+                self.add(role, columns)
 
     def frame(self, table: DataFile) -> pl.DataFrame:
         readers: dict[str, Any] = dict(zip(_ROLES, (DataFile.floats, _ids, _flags, _predictor, _levels)))
@@ -67,7 +74,7 @@ def _predictor(table: DataFile, name: str) -> pl.Series:
     if levels.dtype == pl.Enum and table.levels(name) is None:
         text = numbers.figures(levels.dtype.categories).drop_nulls()  # type: ignore[attr-defined]
         figures = max(numbers.parse(text, mark).count() for mark in numbers.MARKS)
-        if figures > 0.8 * len(text) and not numbers.holds_codes(text):
+        if figures > _MOSTLY_NUMBERS * len(text) and not numbers.holds_codes(text):
             return table.floats(name)
     return levels
 
@@ -88,7 +95,9 @@ def _levels(table: DataFile, name: str, *, as_spelled: bool = True) -> pl.Series
     merged = {level: usual.setdefault(name_key(level), level) for level in counted["level"]}
     if changed := [f"{level!r} as {chosen!r}" for level, chosen in merged.items() if level != chosen]:
         warnings.warn(
-            f"{table.path}, column {name!r}: read {listing(changed, 4)}.", SteelyardWarning, stacklevel=2
+            Message(t"{table.path}, column {name:column}: read {listing(changed, 4)}."),
+            SteelyardWarning,
+            stacklevel=2,
         )
         cells = cells.replace(merged)
     # Labelled levels keep the order of their codes, which decides what a thin class merges with.
@@ -120,23 +129,3 @@ def as_read(table: DataFile, frame: pl.DataFrame, name: str, typed: Iterable[Any
         else (level if labelled else code_of[key])
         for key, level in zip(keys, typed)
     ]
-
-
-@contextmanager
-def located(table: DataFile) -> Iterator[None]:
-    """Turn the rows that an error counts from 1 into the lines or rows of the file."""
-
-    def place(found: re.Match[str]) -> str:
-        rows = [int(row) - 1 for row in found[2].split(", ")] if found[2] else []
-        if not rows or not all(0 <= row < len(table) for row in rows):
-            return found[0]
-        words = [table.line(row).split() for row in rows]
-        return (
-            f"{words[0][0]}{found[1]} {', '.join(line for _, line in words)}{found[3] or ''} of {table.path}"
-        )
-
-    try:
-        yield
-    except SteelyardError as error:
-        pattern = r"(?<!\w)'[^']*'|\brow(s?) (\d+(?:, \d+)*)( and [\d,]+ more)?"
-        raise SteelyardError(re.sub(pattern, place, str(error))) from error

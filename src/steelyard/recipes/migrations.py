@@ -7,11 +7,12 @@ import csv
 from dataclasses import replace
 from typing import Any
 
-from steelyard.recipes.reading import Reading
-from steelyard.recipes.sections import Calibration, Nonresponse, Variance
+from steelyard.errors import Message, Option
+from steelyard.recipes.sections import CalibrationSection, NonresponseSection, ReadingSection, VarianceSection
+from steelyard.recipes.specification import Specification
 
 # Labelled codes were numbers, None was a blank, 1.10 was 1.1, the header had one row, and text was Western.
-_READING = Reading(
+_READING = ReadingSection(
     labelled_codes=["values"],
     missing_numbers=["None"],
     numeric_levels=True,
@@ -22,18 +23,36 @@ _READING = Reading(
 
 def _recipe_1_to_2(recipe: Any) -> Any:
     calibrated = any(step.targets or step.population for step in recipe.calibration)
-    return replace(
+    upgraded = replace(
         recipe,
         reading=_READING.under(recipe.reading),
         nonresponse=_unadjusted(recipe.nonresponse, calibrated, recipe.design.respondent),
         calibration=[_calibration(step) for step in recipe.calibration],
         # A total left out the blanks.
         estimates=[
-            replace(asked, missing=asked.missing or "skip") if asked.total else asked
+            asked.changed(missing=asked.missing or "skip") if asked.total else asked
             for asked in recipe.estimates
         ],
         variance=_unchecked(recipe.variance),
     )
+    # Every old recipe gets the choices of [reading], and few files are read differently for them.
+    added = [
+        choice for choice in upgraded.choices if choice not in recipe.choices and choice.section != "reading"
+    ]
+    return replace(upgraded, old_choices=tuple(added))
+
+
+def notes(recipe: Specification) -> list[str]:
+    """One note on the old choices that a recipe was opened with, unless flags have replaced them all."""
+    in_force = dict.fromkeys(
+        Option(choice.key, None if choice.value is True else choice.value)
+        for choice in recipe.old_choices
+        if choice in recipe.choices
+    )
+    if not in_force:
+        return []
+    listed = Message(*[part for option in in_force for part in (", ", option)][1:])
+    return [Message(t"The recipe has format 1. To give what it gave then, it was opened with {listed}.")]
 
 
 def _record_1_to_2(record: Any) -> Any:
@@ -49,30 +68,32 @@ def _record_1_to_2(record: Any) -> Any:
     )
 
 
-def _unadjusted(nonresponse: Nonresponse, calibrated: bool, respondent: str | None) -> Nonresponse:
+def _unadjusted(
+    nonresponse: NonresponseSection, calibrated: bool, respondent: str | None
+) -> NonresponseSection:
     """With no adjustment named, nonresponse was left to the calibration, or else adjusted in one class."""
     if nonresponse.given():
         return nonresponse
-    return Nonresponse(one_step=calibrated, one_class=not calibrated and respondent is not None)
+    return NonresponseSection(one_step=calibrated, one_class=not calibrated and respondent is not None)
 
 
-def _calibration(step: Calibration) -> Calibration:
+def _calibration(step: CalibrationSection) -> CalibrationSection:
     """A population file included any ineligible units, and margins that summed to 100 were counts."""
     if step.population:
-        step = replace(step, covers=step.covers or "frame")
+        step = step.changed(covers=step.covers or "frame")
         return _unscaled(step) if step.shape or step.household else step
-    return replace(_unscaled(step), as_counts=True) if step.targets else step
+    return _unscaled(step).changed(as_counts=True) if step.targets else step
 
 
-def _unscaled(step: Calibration) -> Calibration:
+def _unscaled(step: CalibrationSection) -> CalibrationSection:
     """The incoming weights were not scaled first, which told on soft targets, and on the Dirichlet's households."""
-    return replace(step, keep_scale=step.method not in (None, "dirichlet") or bool(step.household))
+    return step.changed(keep_scale=step.method not in (None, "dirichlet") or bool(step.household))
 
 
-def _unchecked(variance: Variance) -> Variance:
+def _unchecked(variance: VarianceSection) -> VarianceSection:
     """Replicates were full weights, whatever their sums."""
     return (
-        replace(variance, replicate_kind=variance.replicate_kind or "weights")
+        variance.changed(replicate_kind=variance.replicate_kind or "weights")
         if variance.replicates
         else variance
     )

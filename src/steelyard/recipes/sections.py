@@ -1,254 +1,192 @@
-"""The options of a run. Each class is a section of a recipe, and each field is both a key there and a flag.
+"""The sections of a recipe. Each key is also a flag.
 
-The command's help is made from this file, so it imports nothing heavy.
+`keys_of` takes a method's options from its declaration. Only what no method has is written out here, with `key`.
 """
 
-import csv
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import field, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal
 
-from steelyard.errors import SteelyardError
+from steelyard.recipes.keys import Entry, Section, entry_for, is_offered, key, keys_of
+from steelyard.survey import methods
+from steelyard.survey.data.declarations import declared
+from steelyard.survey.data.replicate_weights import NAMED_METHODS, ReplicateWeights
+from steelyard.survey.estimates.replication import METHODS, Replication
+from steelyard.survey.estimates.request import Request
+from steelyard.survey.sample import Sample
 
-Names = list[str] | None
-Pair = tuple[float, float] | None
 WEIGHT_COLUMN = "final_weight"
+REPLICATE_PREFIX = "rep_"
+# The keys of [reading] that say what cells mean, which hold for every file of units in a run.
+MEANINGS = ("labelled_codes", "missing_numbers", "numeric_levels")
+ESTIMATORS = {name: method for name, method in methods.ESTIMATORS.items() if is_offered(method)}
+
+_ADJUST, _CALIBRATE, _TRIM = (methods.STEPS[name] for name in ("adjust_nonresponse", "calibrate", "trim"))
+_Literal: Any = Literal  # for choices that are worked out
 
 
-@dataclass(frozen=True, kw_only=True)
-class Section:
-    def given(self, *names: str) -> dict[str, Any]:
-        """The options that are set, among `names` or all."""
-        values = {name: getattr(self, name) for name in names or [field.name for field in fields(self)]}
-        return {name: value for name, value in values.items() if value is not None and value is not False}
-
-    def under(self, other: Self) -> Self:
-        """These options, with those that are set in `other` in their place."""
-        return replace(self, **other.given())
-
-
-@dataclass(frozen=True, kw_only=True)
-class Design(Section):
-    weight: str | None = None
-    "The column of design weights. Without it they come from --fpc, or are 1."
-    missing_weight: Literal["refuse", "skip"] | None = None
-    "Skip gives no weight to the rows whose weight is blank, such as those outside a subsample. Default: refuse."
-    strata: Names = None
-    "The columns of strata."
-    cluster: Names = None
-    "The columns of clusters, one a stage."
-    fpc: Names = None
-    "The columns of population counts, one a stage."
-    certainty: str | None = None
-    "A 1/0 column that marks the units that were certain to be drawn."
-    lone_cluster: Literal["adjust", "average", "certainty"] | None = None
-    "The rule for a stratum with one cluster."
-    respondent: str | None = None
-    "The column that tells who responded: 1/0, true/false, yes/no, or codes that --status explains."
-    status: Names = None
-    "CODE=OUTCOME for each code, as in 2=respondent 1=nonrespondent 8=ineligible 9=unknown."
-    fixed_weights: bool = False
-    "Take final weights as design weights. Standard errors then ignore how they were made."
+class ReadingSection(Section):
+    sheet = key(str, "A workbook's sheet, by name or by number from 1.")
+    decimal = key(Literal[".", ","], "The decimal mark, if the file does not show it.")
+    encoding = key(
+        str,
+        "A text file's encoding, if it is not recognised. 'western' allows only Unicode and Windows-1252.",
+    )
+    catalogue = key(Path, "The .sas7bcat file with a SAS data set's value labels.")
+    header_rows = key(
+        int, "How many rows the header takes, if that is not recognised. The first has the names."
+    )
+    labelled_codes = key(
+        list[str],
+        "What labelled codes among numbers are: missing or values, or one by one as in 99=missing age:97=values.",
+    )
+    missing_numbers = key(list[str], "More ways in which a missing number is written, such as None or 999.")
+    numeric_levels = key(bool, "Take levels that are the same number, such as 1.1 and 1.10, as one.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Nonresponse(Section):
-    adjust_by: Names = None
-    "The columns whose values are the weighting classes."
-    classes: list[int | str] | None = None
-    "Cut numeric columns, or the propensities, into this many classes. COLUMN=5 cuts only that column."
-    split: Literal["proportional", "equal"] | None = None
-    "How respondents share their class's weight. Default: proportional."
-    min_respondents: int | None = None
-    "Merge each class with fewer respondents into a neighbour."
-    propensity: Names = None
-    "The predictors of a logistic response model."
-    categorical: Names = None
-    "The predictors whose numbers are codes."
-    one_class: bool = False
-    "Adjust in one class. By default, the strata are the classes."
-    one_step: bool = False
-    "Make no adjustment, and let the calibration alone make up for the nonrespondents."
+class DesignSection(Section):
+    _sample = keys_of(Sample)
+    fixed_weights = key(
+        bool, "Take final weights as design weights. Standard errors then ignore how they were made."
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Figures(Section):
-    counts: Names = None
-    "The population's columns to count by level. 'sex*age' crosses two."
-    totals: Names = None
-    "The population's numeric columns to total."
-    totals_by: Names = None
-    "Totals within groups, as in income:region."
-    quantiles: Names = None
-    "Quantiles to match, as in income=0.25,0.5,0.75."
-    shape: Names = None
-    "Skewed columns on whose whole distribution to balance."
+class NonresponseSection(Section):
+    _adjustment = keys_of(_ADJUST)
+    one_class = key(bool, "Adjust in one class. By default, the strata are the classes.")
+    one_step = entry_for(_CALIBRATE, declared(_CALIBRATE)["one_step"])
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Origin(Section):
-    targets: Path | None = None
-    "A file with the columns variable, level and total."
-    population: Path | None = None
-    "A file with a row for each unit of the population, in place of --targets."
+class FiguresSection(Section):
+    """What to take from a file with a row for each unit of the population."""
+
+    counts = key(list[str], "The population's columns to count by level. 'sex*age' crosses two.")
+    totals = key(list[str], "The population's numeric columns to total.")
+    totals_by = key(list[str], "Totals within groups, as in income:region.")
+    quantiles = key(list[str], "Quantiles to match, as in income=0.25,0.5,0.75.")
+    shape = key(list[str], "Skewed columns on whose whole distribution to balance.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Calibration(Figures, _Origin):
-    no_shape: bool = False
-    "Leave out the shapes in the targets file."
-    size: float | None = None
-    "The population size, for a targets file whose margins are shares or percentages."
-    as_counts: bool = False
-    "Take margins that all sum to 100 as counts, however much more the weights sum to."
-    covers: Literal["frame", "eligible"] | None = None
-    "Whether the targets include ineligible units (frame) or not."
-    rescale: bool = False
-    "Scale margins that disagree to one size."
-    method: Literal["dirichlet", "linear", "raking", "logit"] | None = None
-    "Default: dirichlet."
-    bounds: Pair = None
-    "The least and greatest ratio of new to incoming weight. Use inf for no upper bound."
-    weight_bounds: Pair = None
-    "The least and greatest new weight."
-    cap: float | None = None
-    "Dirichlet's cap, as a multiple of the mean weight. Default: 5, widened if the targets need it."
-    variant: Literal["paper"] | None = None
-    "The Dirichlet method as published, without the safeguards for unequal designs."
-    penalty: str | None = None
-    "A column that multiplies each unit's linear distance."
-    household: Names = None
-    "The columns of a group whose members share one weight."
-    keep_scale: bool = False
-    "Do not scale the incoming weights to the population size first. It matters to soft targets and households."
-    trim_lower: float | None = None
-    "Then raise smaller weights to this, keeping the totals."
-    trim_upper: float | None = None
-    "Then lower larger weights to this, keeping the totals."
-    targets_sheet: str | None = None
-    "As --sheet, for the targets or population file."
-    targets_decimal: Literal[".", ","] | None = None
-    "As --decimal, for the targets or population file."
-    targets_encoding: str | None = None
-    "The encoding of the targets or population file, if it is not that of --encoding."
+# A calibration can have a shape without a population file.
+FROM_POPULATION = tuple(name for name in FiguresSection.entries if name != "shape")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Estimands(Section):
-    total: Names = None
-    "The columns whose totals to estimate."
-    mean: Names = None
-    "The columns whose means to estimate."
-    proportion: Names = None
-    "The columns whose share at each level to estimate."
-    level: Names = None
-    "Only these levels of --proportion."
-    ratio: Names = None
-    "Ratios of totals, as in profit/sales."
-    quantile: Names = None
-    "The columns whose quantiles to estimate."
-    q: list[float] | None = None
-    "The shares for --quantile. Default: 0.5, the median."
-    gini: Names = None
-    "The columns whose Gini index to estimate."
-    by: Names = None
-    "The columns whose values are the domains."
-    difference: tuple[str, str] | None = None
-    "Also the first domain less the second. With several --by columns, join their levels with *."
-    missing: Literal["refuse", "skip"] | None = None
-    "What to do about respondents with a blank. Default: refuse for totals, and skip for the rest."
-    confidence: float | None = None
-    "Default: 0.95."
+class CalibrationSection(Section):
+    """A calibration, a trimming, or the one after the other."""
+
+    targets = key(Path, "A file with the columns variable, level and total.")
+    population = key(Path, "A file with a row for each unit of the population, in place of `targets`.")
+    _figures = tuple(FiguresSection.entries[name] for name in FROM_POPULATION)
+    size = key(float, "The population size, for a targets file whose margins are shares or percentages.")
+    as_counts = key(bool, "Take margins that all sum to 100 as counts, however much more the weights sum to.")
+    covers = key(Literal["frame", "eligible"], "Whether the targets include ineligible units (frame) or not.")
+    rescale = key(bool, "Scale margins that disagree to one size.")
+    _calibration = keys_of(_CALIBRATE, without=["one_step"])
+    no_shape = key(bool, "Leave out the shapes in the targets file.")
+    _trimming = keys_of(_TRIM)
+    targets_sheet = key(str, "As `sheet`, for the targets or population file.")
+    targets_decimal = key(Literal[".", ","], "As `decimal`, for the targets or population file.")
+    targets_encoding = key(
+        str, "The encoding of the targets or population file, if it is not that of `encoding`."
+    )
+
+
+def _estimator_keys(method: Callable) -> list[Entry]:
+    """The estimator's name is the key of its first parameter, and always takes a list."""
+    first, *further = keys_of(method)
+    first = replace(first, key=method.__name__, written=list[str])
+    if first.key == "ratio":  # whose denominator is written with its numerator
+        first = replace(first, help="Ratios of totals, as in profit/sales.", role=None)
+        further = [entry for entry in further if entry.key != "x"]
+    return [first, *further]
+
+
+class EstimatesSection(Section):
+    _estimators = tuple(entry for method in ESTIMATORS.values() for entry in _estimator_keys(method))
+    _request = keys_of(Request)
+    difference = key(
+        tuple[str, str],
+        "Also the first domain less the second. With several `by` columns, join their levels with *.",
+    )
 
     @property
     def named(self) -> dict[str, list[str]]:
-        """The columns asked for, by estimand."""
-        return self.given("total", "mean", "proportion", "ratio", "quantile", "gini")
+        """The columns asked for, by estimator."""
+        return self.given(*ESTIMATORS)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Variance(Section):
-    variance: (
-        Literal[
-            "robust",
-            "linearization",
-            "posterior",
-            "jackknife",
-            "bootstrap",
-            "brr",
-            "fay",
-            "sdr",
-            "jk2",
-            "replicates",
-        ]
-        | None
-    ) = None
-    "Default: robust. With --replicates, the method that made them."
-    replicate_count: int | None = None
-    "The number of bootstrap replicates. Default: 500."
-    fay: float | None = None
-    "Fay's factor. Default: 0.5 for replicates made here."
-    rng: int | None = None
-    "The seed (also --seed). Default: 0."
-    centre: Literal["replicates", "estimate"] | None = None
-    "What the replicates' squares are centred on. Default: replicates, or estimate for sdr and jk2."
-    replicates: Names = None
-    "Replicate weights in the file: their columns, or the prefix before their numbers."
-    replicate_kind: Literal["weights", "multipliers"] | None = None
-    "Whether those columns are full weights, or multiply the weight. By default they must look like full weights."
-    scales: list[float] | None = None
-    "The scale of those replicates, or one for each."
-    degrees: int | None = None
-    "Their degrees of freedom. Default: one less than their number."
+class VarianceSection(Section):
+    variance = key(
+        _Literal["robust", "linearization", "posterior", *NAMED_METHODS, "replicates"],
+        "How standard errors are found. Default: robust. With `replicates`, the method that made them, of which "
+        "sdr and jk2 are centred on the estimate unless `centre` is given.",
+    )
+    _made = keys_of(Replication)
+    replicates = key(
+        list[str], "Replicate weights in the file: their columns, or the prefix before their numbers."
+    )
+    _supplied = keys_of(ReplicateWeights.from_frame)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Output(Section):
-    output: Path | None = None
-    "Where to write the file with its weights (also -o). The extension tells the format."
-    name: str | None = None
-    "The name of the new column. Default: final_weight."
-    replicate_weights: Literal["bootstrap", "jackknife", "brr", "fay", "replicates"] | None = None
-    "Also write replicate weights, made by this method or from those of --replicates."
-    replicate_prefix: str | None = None
-    "What their names start with. Default: rep_."
+class OutputSection(Section):
+    output = key(Path, "Where to write the file with its weights. The extension tells the format.")
+    name = key(str, f"The name of the new column. Default: {WEIGHT_COLUMN}.")
+    replicate_weights = key(
+        _Literal[*METHODS, "replicates"],
+        "Also write replicate weights, made by this method or from those of `replicates`.",
+    )
+    replicate_prefix = key(str, f"What their names start with. Default: {REPLICATE_PREFIX}.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report(Section):
-    report: Path | None = None
-    "Where to write the report, as one HTML page."
-    title: str | None = None
-    "The report's title."
+class ReportSection(Section):
+    report = key(Path, "Where to write the report, as one HTML page.")
+    title = key(str, "The report's title.")
 
 
-def parts(text: str, mark: str, *, count: int | None = None, form: str = "") -> tuple[str, ...]:
-    """Split at a mark that is outside double quotes. Given a `count`, `form` is an example for the error."""
-    try:
-        found = tuple(map(str.strip, next(csv.reader([text], delimiter=mark, skipinitialspace=True))))
-    except csv.Error:
-        found = ("",)
-    if count is not None and (len(found) != count or not found[-1]):
-        raise SteelyardError(
-            f"Cannot read {text!r}. Write it as in {form}, with double quotes around a name that holds {mark}."
-        )
-    return found
+class StepSection(Section):
+    """One call of a further step: any step but those of [nonresponse] and [[calibration]].
+
+    `subject` is the key of its first parameter, if that must be given.
+    """
+
+    step: ClassVar[str]
+    subject: ClassVar[str | None]
+
+    @classmethod
+    def flag_name(cls, key: str) -> str:
+        """Steps share names such as `by`, so their flags start with the step's name."""
+        return cls.step if key == cls.subject else f"{cls.step}_{key.removeprefix(f'{cls.step}_')}"
 
 
-def assignments(items: list[Any], form: str) -> dict[str, str]:
-    """Items such as 2=respondent, by what is left of the sign."""
-    pairs = [parts(str(item), "=", count=2, form=form) for item in items]
-    found = {key: value for key, value in pairs}  # noqa: C416
-    if len(found) < len(pairs):
-        raise SteelyardError(f"{' '.join(map(str, items))} names one thing twice. Keep one.")
-    return found
+def _step_section(method: Callable) -> type[StepSection]:
+    step, entries = method.__name__, keys_of(method)
+    subject = next((entry.key for entry in entries if entry.options[step].required), None)
+    name = f"{step.title().replace('_', '')}Step"
+    body = {"__module__": __name__, "step": step, "subject": subject, "_entries": entries}
+    section = globals()[name] = type(name, (StepSection,), body)  # pickle finds a class by its name
+    return section
 
 
-def number(text: Any, kind: type, form: str) -> Any:
-    """Text as an int or a float."""
-    try:
-        return kind(text)
-    except ValueError:
-        raise SteelyardError(
-            f"Cannot read {text!r} as a {'whole ' * (kind is int)}number. Write it as in {form}."
-        ) from None
+# By name, in the order in which they run.
+FURTHER_STEPS = {
+    name: _step_section(method)
+    for name, method in methods.STEPS.items()
+    if method not in (_ADJUST, _CALIBRATE, _TRIM) and is_offered(method)
+}
+
+
+def with_further_steps[Document](document: type[Document]) -> type[Document]:
+    """Give a class that is to become a dataclass a list of sections for each further step, after `calibration`."""
+    annotations = list(document.__annotations__.items())
+    place = list(document.__annotations__).index("calibration") + 1
+    annotations[place:place] = [(name, list[kind]) for name, kind in FURTHER_STEPS.items()]  # type: ignore[valid-type]
+    document.__annotations__ = dict(annotations)
+    for name in FURTHER_STEPS:
+        setattr(document, name, field(default_factory=list))
+    return document
+
+
+def further_steps(document: Any) -> list[StepSection]:
+    """Those of a recipe or a record, in the order in which they run."""
+    return [section for name in FURTHER_STEPS for section in getattr(document, name)]

@@ -8,7 +8,7 @@ import polars as pl
 from steelyard.errors import SteelyardError, unknown
 from steelyard.io.contents import DataFile
 from steelyard.io.layout import name_key
-from steelyard.recipes.sections import parts
+from steelyard.recipes.text_forms import parts
 from steelyard.recipes.target_rows import CELLS, CROSS, SETTINGS, TargetRow
 from steelyard.survey.data.levels import spelling
 

@@ -23,11 +23,10 @@ def step[**Options](
 
     @wraps(function)
     def method(self: Any, *arguments: Options.args, **given: Options.kwargs) -> Any:
-        check_choices(function, given)
+        by_name = dict(zip(_defaults(function), arguments)) | given
+        check_choices(function, by_name)
         pipeline = function(self._pipeline, *arguments, **given)
-        return self._with(
-            pipeline.with_options(_defaults(function) | dict(zip(_defaults(function), arguments)) | given)
-        )
+        return self._with(pipeline.with_options(_defaults(function) | by_name))
 
     return _shown(method, "Sample", _parameters(function))
 
@@ -40,7 +39,7 @@ def estimator(function: Callable[..., Iterable[Item]]) -> Callable[..., Estimate
     @wraps(function)
     def method(self: Any, *arguments: Any, **given: Any) -> Estimates:
         check_choices(Request, given)
-        check_choices(function, given)
+        check_choices(function, dict(zip(_defaults(function), arguments)) | given)
         request = Request(
             self._pipeline, **{each.name: given.pop(each.name) for each in shared if each.name in given}
         )

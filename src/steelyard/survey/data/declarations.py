@@ -64,6 +64,10 @@ class Declared:
     offered: bool
 
     @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    @property
     def choices(self) -> tuple[str, ...]:
         return get_args(self.written) if get_origin(self.written) is Literal else ()
 
