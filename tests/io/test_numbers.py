@@ -69,7 +69,7 @@ def test_a_cell_that_is_no_number_is_named(saved, cell):
 def test_two_decimal_marks_are_refused(saved):
     with pytest.raises(SteelyardError, match=r"line 4.*'3,5' does not have the decimal mark"):
         column(saved, ["1.5", "2.5", "3,5"], numeric=["x"])
-    with pytest.raises(SteelyardError, match='line 2.*decimal=","'):
+    with pytest.raises(SteelyardError, match=r'line 2.*decimal=","'):
         column(saved, ["1.5"], numeric=["x"], decimal=",")
 
 

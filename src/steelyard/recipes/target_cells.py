@@ -8,8 +8,8 @@ import polars as pl
 from steelyard.errors import SteelyardError, unknown
 from steelyard.io.contents import DataFile
 from steelyard.io.layout import name_key
-from steelyard.recipes.text_forms import parts
 from steelyard.recipes.target_rows import CELLS, CROSS, SETTINGS, TargetRow
+from steelyard.recipes.text_forms import parts
 from steelyard.survey.data.levels import spelling
 
 # A further column is ignored, unless its name is one of these, or about one letter in four away from one.

@@ -130,8 +130,9 @@ def test_an_error_in_a_task_reaches_the_caller():
 
 def test_ctrl_c_ends_busy_workers(tmp_path):
     code = """
-import os, time
+import os, signal, time
 from steelyard.numerics.core import parallel
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background job with Ctrl-C ignored
 try:
     parallel.run(lambda index: (os.write(1, b"%d\\n" % os.getpid()), time.sleep(600)), 9, workers=2)
 except KeyboardInterrupt:

@@ -94,7 +94,12 @@ def conditional_mean(
     rank, best = basis.shape[1], None
     # Leverages cost rank^2 a unit, so they are found only where dropping units could leave few constraints.
     leverage = matrix.norms(basis) * saddle.slopes if rank < 2 * FEW else np.zeros(1)
-    if (forced := leverage > FULL_LEVERAGE).any() and (point := projected(saddle.weights)) is not None:
+    forced = leverage > FULL_LEVERAGE
+    for unit in np.flatnonzero(forced):
+        # A unit that is only far wider than the others looks the same, but they keep all the constraints without it.
+        without = matrix.gram(np.where(np.arange(len(forced)) == unit, 0, saddle.slopes))
+        forced[unit] = whitening(without + np.diag(soft)).shape[1] < rank
+    if forced.any() and (point := projected(saddle.weights)) is not None:
         # The targets leave these units no freedom, and the others' problem has fewer constraints.
         if forced.all():
             return ConditionalMean(point, "closed form", 0.0, saddle.slopes)
