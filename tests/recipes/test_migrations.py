@@ -6,10 +6,12 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import xlsxwriter
 from numpy.testing import assert_allclose
 
 import steelyard as sy
 from steelyard.cli import main
+from steelyard.recipes import target_shares
 
 STORED = Path(__file__).parents[1] / "data/format1"
 CASES = sorted(path.name.partition(".")[0] for path in STORED.glob("*.steelyard.toml"))
@@ -75,3 +77,24 @@ def test_an_old_file_with_replicates_is_refused_when_rows_are_gone(capsys):
     pl.read_csv("replicates.csv", infer_schema=False).tail(-9).write_csv("replicates.csv")
     assert main(["estimate", "replicates.csv", "--weight", "final_weight", "--total", "y"]) == 1
     assert "have changed since" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("shows_formats", [True, False], ids=["xlsx", "xls"])
+def test_an_old_recipe_takes_a_workbook_total_as_it_is_stored(shows_formats, monkeypatch):
+    if not shows_formats:  # as in .xls and .xlsb files, which no library here writes
+        monkeypatch.setattr(target_shares, "percentage_rows", lambda *_: None)
+    Path("units.csv").write_text("w,x\n1,0.2\n1,0.4\n1,0.5\n")
+    with xlsxwriter.Workbook("shown.xlsx") as book:
+        page = book.add_worksheet()
+        for place, row in enumerate([("variable", "level", "total"), (None, None, 4), ("x",)]):
+            page.write_row(place, 0, row)
+        page.write(2, 2, 1.5, book.add_format({"num_format": "0%"}))
+    body = 'sample = "units.csv"\n[design]\nweight = "w"\n[calibration]\ntargets = "shown.xlsx"\n'
+    Path("old.toml").write_text(f"format = 1\n{body}")
+    sy.Recipe.load("old.toml").save("saved.toml")
+    for path in ("old.toml", "saved.toml"):
+        assert sy.Recipe.load(path).run().weights @ [0.2, 0.4, 0.5] == pytest.approx(1.5)
+
+    Path("new.toml").write_text(f"format = 2\n{body}")
+    with pytest.raises(sy.SteelyardError):  # 150% of the size is out of reach, or the cell is in doubt
+        sy.Recipe.load("new.toml").run()

@@ -59,10 +59,15 @@ class RecipeFilesSection(Section):
 # Sections by their headings in the help.
 type Headed = dict[str, type[Section]]
 DESIGN: Headed = {"Design": sections.DesignSection}
+_STEPS: Headed = {
+    "adjust_nonresponse": sections.NonresponseSection,
+    "calibrate": sections.CalibrationSection,
+    **sections.FURTHER_STEPS,
+}
+_HEADINGS = {"adjust_nonresponse": "Nonresponse", "calibrate": "Calibration"}
 STEPS: Headed = {
-    "Nonresponse": sections.NonresponseSection,
-    "Calibration": sections.CalibrationSection,
-    **{name.replace("_", " ").capitalize(): kind for name, kind in sections.FURTHER_STEPS.items()},
+    _HEADINGS.get(name, name.replace("_", " ").capitalize()): _STEPS[name]
+    for name in sorted(_STEPS, key=sections.place_of)
 }
 ESTIMATES: Headed = {"Estimates": sections.EstimatesSection}
 VARIANCE: Headed = {"Standard errors": sections.VarianceSection}

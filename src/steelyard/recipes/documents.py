@@ -119,7 +119,7 @@ def _value(kind: Any, value: Any, name: str, folder: Path) -> Any:
     if is_dataclass(kind):
         return _section(kind, value, name, folder)
     if get_origin(kind) is list:
-        # People write one value without brackets, and codes as a table. msgspec refuses both.
+        # People write one value without brackets, and pairs as a table. msgspec refuses both.
         if isinstance(value, dict) and not is_dataclass(_item_type(kind)):
             value = [f"{key}={item}" for key, item in value.items()]
         items = value if isinstance(value, list) else [value]

@@ -3,9 +3,10 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args, get_origin
 
-from steelyard.errors import Option, SteelyardError
+from steelyard.errors import Message, Option, SteelyardError
+from steelyard.recipes.text_forms import assignments, number
 from steelyard.survey.data.declarations import Declared, Role, declared
 
 
@@ -41,11 +42,29 @@ def entry_for(method: Callable, option: Declared) -> Entry:
     elif not option.required and option.default is not None and option.default is not False:
         shown = option.default if isinstance(option.default, tuple | list) else [option.default]
         help += f" Default: {' '.join(map(str, shown))}." * bool(shown)
-    return Entry(name, option.written, help, option.role, {method.__name__: option})
+    written = option.written if _mapped_to(option) is None else list[str]
+    return Entry(name, written, help, option.role, {method.__name__: option})
 
 
 def _is_on_by_default(option: Declared) -> bool:
     return option.written is bool and option.default is True
+
+
+def _mapped_to(option: Declared) -> type | None:
+    """The type of the values, if the option is a mapping. That is written as items such as sales=500."""
+    return get_args(option.written)[1] if get_origin(option.written) in (Mapping, dict) else None
+
+
+def _argument(option: Declared, value: Any, method: str) -> Any:
+    """A key's value as its method takes it."""
+    if _is_on_by_default(option):
+        return False
+    if (kind := _mapped_to(option)) is None:
+        return value
+    is_numeric = kind in (int, float)
+    form = Message(t"{Option(option.name, method=method)} name={'5' if is_numeric else 'value'}")
+    items = assignments(value, form)
+    return {name: number(text, kind, form) for name, text in items.items()} if is_numeric else items
 
 
 def is_offered(method: Callable) -> bool:
@@ -124,7 +143,7 @@ class Section:
         for name, entry in self.entries.items():
             option = entry.options.get(method)
             if option and name in given:
-                arguments[option.name] = False if _is_on_by_default(option) else given[name]
+                arguments[option.name] = _argument(option, given[name], method)
             elif option and option.required:
                 raise SteelyardError(
                     t"{Option(option.name, method=method)} was not given, and {method} needs it."
@@ -134,8 +153,13 @@ class Section:
     def columns_by_role(self) -> Iterator[tuple[Role, Any]]:
         """The columns that the keys name."""
         for name, columns in self.given().items():
-            if role := self.entries[name].role:
-                yield role, columns
+            entry = self.entries[name]
+            if entry.role:
+                method, option = next(iter(entry.options.items()), ("", None))
+                yield (
+                    entry.role,
+                    list(_argument(option, columns, method)) if option and _mapped_to(option) else columns,
+                )
 
 
 def name_clash(key: str) -> TypeError:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from steelyard.errors import Message, Option
+from steelyard.io.formats import FORMATS
 from steelyard.recipes.sections import CalibrationSection, NonresponseSection, ReadingSection, VarianceSection
 from steelyard.recipes.specification import Specification
 
@@ -78,11 +79,17 @@ def _unadjusted(
 
 
 def _calibration(step: CalibrationSection) -> CalibrationSection:
-    """A population file included any ineligible units, and margins that summed to 100 were counts."""
+    """A population file included any ineligible units, and margins that summed to 100 were counts.
+
+    A workbook's totals were the numbers that it stores, however it shows them.
+    """
     if step.population:
         step = step.changed(covers=step.covers or "frame")
         return _unscaled(step) if step.shape or step.household else step
-    return _unscaled(step).changed(as_counts=True) if step.targets else step
+    if not step.targets:
+        return step
+    is_workbook = FORMATS.get(step.targets.suffix.lower()) == "Excel"
+    return _unscaled(step).changed(as_counts=True, stored_totals=is_workbook)
 
 
 def _unscaled(step: CalibrationSection) -> CalibrationSection:

@@ -1,5 +1,6 @@
 """Runs that start from final weights: they resume from the record, or say what the standard errors ignore."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from steelyard.errors import Message, SteelyardError, listing
 from steelyard.io.layout import name_key
 from steelyard.recipes import variances
 from steelyard.recipes.record import Record, record_path
-from steelyard.recipes.sections import FURTHER_STEPS, WEIGHT_COLUMN
+from steelyard.recipes.sections import WEIGHT_COLUMN, StepSection, place_of
 from steelyard.recipes.specification import Specification
 from steelyard.recipes.weighting import Weighting
 from steelyard.survey.sample import Sample
@@ -32,7 +33,7 @@ class Resumption:
     notes: list[str]
 
     def followed_by(self, later: Weighting) -> Weighting:
-        """The recorded steps and then the recipe's own, which must keep to the order of a recipe."""
+        """The recorded steps with the recipe's own, which take their usual places among them."""
         earlier, column = self.replayed or Weighting(), self.record.column
         # These two only say what to do when no adjustment has been made.
         adjustment = later.nonresponse.changed(one_class=False, one_step=False)
@@ -41,14 +42,19 @@ class Resumption:
                 t"{column:column} holds final weights, and nonresponse is adjusted for before any other step. "
                 t"Give the design weights as `weight`."
             )
-        further = [*earlier.further, *later.further]
-        places = [list(FURTHER_STEPS).index(section.step) for section in further]
-        if earlier.further and (later.calibrations or places != sorted(places)):
+        after_calibration = [
+            each.step for each in earlier.further if place_of(each.step) > place_of("calibrate")
+        ]
+        if later.calibrations and after_calibration:
             raise SteelyardError(
-                t"{column:column} has been through {earlier.further[-1].step}, which comes after the steps asked for "
-                t"here. Give all the steps in one run, with the design weights as `weight`."
+                t"{column:column} has been through {after_calibration[0]}, which comes after any calibration. "
+                t"Give all the steps in one run, with the design weights as `weight`."
             )
-        return Weighting(earlier.nonresponse, [*earlier.calibrations, *later.calibrations], further)
+        return Weighting(
+            earlier.nonresponse,
+            [*earlier.calibrations, *later.calibrations],
+            [*earlier.further, *later.further],
+        )
 
     def check_rows(self, frame: pl.DataFrame) -> None:
         """Replicate weights need no replay, but they too describe only the whole sample."""
@@ -69,17 +75,31 @@ class Resumption:
         """The recorded part of `weighting`, which took `sample` to `fit`, must give the file's weights again."""
         if not self.replayed:
             return
-        recorded = replace(
-            weighting,
-            calibrations=weighting.calibrations[: len(self.replayed.calibrations)],
-            further=self.replayed.further,
-        )
-        weights = (fit if recorded == weighting else recorded(sample)).weights
-        if not np.allclose(weights, frame[self.record.column].to_numpy(), rtol=SAME_WEIGHTS, atol=0):
+        column, replayed = self.record.column, self.replayed
+
+        def gives_the_weights(further: Sequence[StepSection]) -> bool:
+            calibrations = weighting.calibrations[: len(replayed.calibrations)]
+            part = replace(weighting, calibrations=calibrations, further=further)
+            weights = (fit if part == weighting else part(sample)).weights
+            return np.allclose(weights, frame[column].to_numpy(), rtol=SAME_WEIGHTS, atol=0)
+
+        if not gives_the_weights(replayed.further):
             raise SteelyardError(
-                t"The steps in {record_path(self.path)} no longer give {self.record.column:column}: the rows, the "
+                t"The steps in {record_path(self.path)} no longer give {column:column}: the rows, the "
                 t"weights or the design have changed since. Weight the sample again, and use `by` for a part of it. "
                 t"To take these weights as design weights, add `fixed_weights`."
+            )
+        # A new step whose place is before a recorded one may change columns, but not what the weights were made from.
+        made = [
+            "calibrate" if replayed.calibrations else "adjust_nonresponse",
+            *(each.step for each in replayed.further),
+        ]
+        last = max(map(place_of, made))
+        inserted = [each for each in weighting.further[len(replayed.further) :] if place_of(each.step) < last]
+        if inserted and not gives_the_weights([*replayed.further, *inserted]):
+            raise SteelyardError(
+                t"The step {inserted[0].step} comes before those that made {column:column}, and would change it. "
+                t"Give all the steps in one run, with the design weights as `weight`."
             )
 
 

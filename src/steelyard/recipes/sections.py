@@ -80,6 +80,9 @@ class CalibrationSection(Section):
     _figures = tuple(FiguresSection.entries[name] for name in FROM_POPULATION)
     size = key(float, "The population size, for a targets file whose margins are shares or percentages.")
     as_counts = key(bool, "Take margins that all sum to 100 as counts, however much more the weights sum to.")
+    stored_totals = key(
+        bool, "Take a targets workbook's numbers as stored, so that a cell shown as 150% is 1.5."
+    )
     covers = key(Literal["frame", "eligible"], "Whether the targets include ineligible units (frame) or not.")
     rescale = key(bool, "Scale margins that disagree to one size.")
     _calibration = keys_of(_CALIBRATE, without=["one_step"])
@@ -174,6 +177,11 @@ FURTHER_STEPS = {
     for name, method in methods.STEPS.items()
     if method not in (_ADJUST, _CALIBRATE, _TRIM) and is_offered(method)
 }
+
+
+def place_of(step: str) -> int:
+    """Steps run in the order in which `Sample` declares them."""
+    return list(methods.STEPS).index(step)
 
 
 def with_further_steps[Document](document: type[Document]) -> type[Document]:

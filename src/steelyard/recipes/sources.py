@@ -29,6 +29,7 @@ SOURCE_KEYS = (
     "population",
     "size",
     "as_counts",
+    "stored_totals",
     *FROM_POPULATION,
     *(f"targets_{name}" for name in TARGETS_READING),
 )
@@ -70,7 +71,9 @@ def targets_of(step: CalibrationSection, reading: ReadingSection) -> Targets | N
     file_reading = ReadingSection(sheet=step.targets_sheet, decimal=step.targets_decimal, encoding=encoding)
     with about_targets_file():
         if step.targets:
-            targets = read_targets(path, rescale=step.rescale, **step.given("size"), **file_reading.given())
+            targets = read_targets(
+                path, rescale=step.rescale, **step.given("size", "stored_totals"), **file_reading.given()
+            )
         else:
             figures = FiguresSection(**step.given(*FiguresSection.entries))
             targets = population_targets(path, figures, file_reading.changed(**reading.given(*MEANINGS)))

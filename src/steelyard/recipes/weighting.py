@@ -1,7 +1,8 @@
-"""From a recipe's sections to the steps that they stand for: nonresponse, calibrations, and then any others."""
+"""From a recipe's sections to the steps that they stand for, in the order in which `Sample` declares them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -16,6 +17,7 @@ from steelyard.recipes.sections import (
     ReadingSection,
     StepSection,
     further_steps,
+    place_of,
 )
 from steelyard.recipes.specification import Specification
 from steelyard.recipes.text_forms import assignments, number
@@ -82,18 +84,28 @@ class Weighting:
         return replace(self, calibrations=calibrations)
 
     def __call__(self, sample: Sample) -> Sample:
+        stages: list[tuple[str, Callable[[Sample], Sample]]]
+        stages = [("adjust_nonresponse", self._adjusted), ("calibrate", self._calibrated)]
+        stages += [(each.step, partial(_stepped, step=each.step, section=each)) for each in self.further]
+        for _, stage in sorted(stages, key=lambda stage: place_of(stage[0])):
+            sample = stage(sample)
+        return sample
+
+    def _adjusted(self, sample: Sample) -> Sample:
         if self.nonresponse.one_step:
-            sample = sample._with(unadjusted(sample._pipeline))
-        elif self.nonresponse.given():
-            sample = _stepped(sample, "adjust_nonresponse", self.nonresponse, classes=self._classes)
+            return sample._with(unadjusted(sample._pipeline))
+        if self.nonresponse.given():
+            return _stepped(sample, "adjust_nonresponse", self.nonresponse, classes=self._classes)
+        return sample
+
+    def _calibrated(self, sample: Sample) -> Sample:
+        """A trimming goes with the calibration of its section."""
         for section, targets in self.calibrations:
             if targets:
                 shape = False if section.no_shape else section.shape
                 sample = _stepped(sample, "calibrate", section, targets, shape=shape)
             if section.given_for("trim"):
                 sample = _stepped(sample, "trim", section)
-        for further in self.further:
-            sample = _stepped(sample, further.step, further)
         return sample
 
 

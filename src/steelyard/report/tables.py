@@ -1,6 +1,5 @@
 """The report's tables, as text."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -90,33 +89,25 @@ def worst(badness: Floats, which: str) -> tuple[list[int], list[str]]:
 
 
 def classes(pipeline: Pipeline, labels: Labels) -> Grid | None:
-    if (step := adjustment(pipeline)) is None or (table := step.classes) is None:
+    if (step := adjustment(pipeline)) is None or (table := step.classes) is None or step.class_names is None:
         return None
-    by = step.options["by"]
+
+    def shown(name: str) -> str:
+        return label(name) if named(name, labels) == label(name) else f"{label(named(name, labels), 60)}:"
+
+    titles = step.class_names.titles(shown)
     kept, notes = worst(-table["response_rate"], "classes: those with the lowest response rates")
     rows = [
         [
-            label(_relabelled(table["class"][i], by, labels), 240),
+            label(titles[i], 240),
             f"{table['sampled'][i]:,}",
             f"{table['respondents'][i]:,}",
             percent(table["response_rate"][i]),
         ]
         for i in kept
     ]
-    merges = [label(_relabelled(for_readers(note), by, labels), 2000) for note in step.notes]
+    merges = [label(for_readers(note), 2000) for note in step.class_names.notes(shown)]
     return Grid(["Class", "Sampled", "Respondents", "Weighted rate"], rows, notes=[*merges, *notes])
-
-
-def _relabelled(text: str, by: Sequence[str], labels: Labels) -> str:
-    """Classes' names, such as "age up to 30, sex F + age up to 30, sex M", with labels for the columns."""
-    shown = {
-        str(name): label(name) if named(name, labels) == label(name) else f"{label(named(name, labels), 60)}:"
-        for name in by
-    }
-    if not shown:
-        return text
-    names = "|".join(map(re.escape, sorted(shown, key=len, reverse=True)))
-    return re.sub(rf"(^|, | \+ |\[)({names})(?= )", lambda found: found[1] + shown[found[2]], text)
 
 
 def weights(summary: Sequence[dict[str, Any]]) -> Grid:

@@ -29,9 +29,11 @@ from steelyard.numerics.core.arrays import Floats, Ints, divide, sums
 from steelyard.numerics.variance.stages import Design, Stage
 from steelyard.numerics.weighting.replicate import Replicate, random_signs
 
-# The jackknife's extra replicates for the response phase. With more respondents than this, several share a replicate
-# under random signs, dealt in row order. Their cross products add about sqrt(2 / 200) = 10% of noise to that part of
-# the variance, which only a replicate for each respondent would remove.
+# For the response phase the jackknife gives each respondent a replicate, which is exact whatever the order of the
+# rows. It affords two for each replicate that deletes a unit, within these limits.
+_ALONE_AT_LEAST, _ALONE_AT_MOST = 1_000, 10_000
+# More respondents share this many replicates under random signs, dealt in row order, since the design cannot tell them
+# apart. Their cross products add about sqrt(2 / 200) = 10% of noise to that part of the variance.
 _RESPONSE_GROUPS = 200
 
 
@@ -62,7 +64,9 @@ class Jackknife(Scheme):
             usual = self.design.share(stage) * (stage.drawn - 1) / stage.drawn
             scales.append((usual + self.design.lone_share(stage))[stage.group])
         if self.response_variance is not None:
-            scales.append(np.ones(min(int(np.count_nonzero(self.response_variance)), _RESPONSE_GROUPS)))
+            respondents = np.count_nonzero(self.response_variance)
+            afforded = np.clip(2 * sum(map(np.count_nonzero, scales)), _ALONE_AT_LEAST, _ALONE_AT_MOST)
+            scales.append(np.ones(respondents if respondents <= afforded else _RESPONSE_GROUPS))
         units = [np.flatnonzero(scale) for scale in scales]
         stages = np.repeat(np.arange(len(units)), [len(part) for part in units])
         return stages, np.concatenate(units), np.concatenate([scale[scale != 0] for scale in scales])
@@ -75,13 +79,14 @@ class Jackknife(Scheme):
     def draw(self, index: int) -> Replicate:
         levels, units, _ = self._plan
         if levels[index] == len(self.design.stages):
-            return self._perturbing_response(units[index])
+            return self._perturbing_response(units[index], groups=units[-1] + 1)
         return self._deleting(self.design.stages[levels[index]], units[index])
 
-    def _perturbing_response(self, group: int) -> Replicate:
+    def _perturbing_response(self, group: int, groups: int) -> Replicate:
         assert self.response_variance is not None
-        rows = np.flatnonzero(self.response_variance)[group::_RESPONSE_GROUPS]
-        signs = random_signs(np.random.default_rng(group), len(rows))
+        rows = np.flatnonzero(self.response_variance)[group::groups]
+        # The sign matters too, once a step or the estimand is not linear.
+        signs = random_signs(np.random.default_rng(group), len(rows)) if len(rows) > 1 else 1
         response = np.ones(len(self.response_variance))
         response[rows] += np.sqrt(self.response_variance[rows]) * signs
         return Replicate(response=response)

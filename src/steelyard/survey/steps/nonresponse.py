@@ -25,7 +25,7 @@ from steelyard.survey.steps import weighting_classes
 from steelyard.survey.steps.matching import check_size
 from steelyard.survey.steps.pipeline import Pipeline
 from steelyard.survey.steps.step import Step
-from steelyard.survey.steps.weighting_classes import Classes
+from steelyard.survey.steps.weighting_classes import Classes, ClassNames
 
 _TIED = 12  # decimal places to which two fitted propensities are one
 
@@ -123,7 +123,7 @@ class NonresponseStep(Step):
     adjustments: tuple[ClassAdjustment | Propensity, ...] = field(repr=False)
     chances: Floats = field(repr=False)
     classes: Table | None = field(default=None, repr=False)
-    merged: bool = False
+    class_names: ClassNames | None = field(default=None, repr=False)
 
     def apply(self, weights: Floats, values: Values, replicate: Replicate) -> Weighted:
         for adjustment in self.adjustments:
@@ -174,7 +174,7 @@ class NonresponseStep(Step):
             else "the nonrespondents' weight was given to the respondents in proportion to their own"
         )
         yield f"To adjust for nonresponse, {how} {where if basis else 'over the whole sample'}."
-        if self.merged:
+        if self.class_names and self.class_names.merged:
             lack = weighting_classes.too_few(options["min_respondents"] or 1)
             yield f"Classes with {lack} had first been merged with their neighbours."
 
@@ -203,12 +203,13 @@ class NoAdjustment(Step):
 
 def _in_classes(data: SampleData, classes: Classes, *, equal: bool) -> NonresponseStep:
     """A class's response rate is AAPOR's RR1, weighted: units of unknown eligibility count as nonrespondents."""
-    status, codes, count = data.status, classes.codes, len(classes.titles)
+    status, codes, titles = data.status, classes.codes, classes.names.titles()
+    count = len(titles)
     sampled = status.respondent | status.lost
     rates = divide(*(sums(codes, data.weights * part, count) for part in (status.respondent, sampled)))
     table = Table(
         {
-            "class": classes.titles,
+            "class": titles,
             "sampled": sums(codes, sampled, count).astype(int),
             "respondents": sums(codes, status.respondent, count).astype(int),
             "response_rate": rates,
@@ -216,7 +217,7 @@ def _in_classes(data: SampleData, classes: Classes, *, equal: bool) -> Nonrespon
     )
     adjustment = ClassAdjustment(codes, count, status.nonrespondent, status.respondent, equal=equal)
     step = _step(data, [*_for_unknown(status, codes, count), adjustment], rates[codes])
-    return replace(step, classes=table, notes=classes.notes, merged=classes.merged)
+    return replace(step, classes=table, notes=classes.names.notes(), class_names=classes.names)
 
 
 def _by_propensity(

@@ -1,8 +1,9 @@
 """Forming weighting classes from columns or strata, and merging those with too few respondents."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -19,28 +20,77 @@ _NAMED = 5  # the most classes that a message or a merged class's title names
 
 
 @dataclass(frozen=True)
+class ClassNames:
+    """What the classes are called, such as "age up to 30, sex F + age up to 30, sex M"."""
+
+    levels: Mapping[str, Sequence[Any]]  # by column, the level of each cell
+    members: Sequence[Sequence[int]] | None = None  # the cells of each class, unless each cell is one
+    least: int = 1  # the respondents for lack of which cells were merged
+
+    @property
+    def merged(self) -> bool:
+        return any(len(group) > 1 for group in self.members or ())
+
+    def titles(self, shown: Callable[[str], str] = str) -> list[str]:
+        """`shown` gives the words for a column."""
+        columns = [shown(name) for name in self.levels]
+        words = [
+            [f"{column} {level}" for level in levels] for column, levels in zip(columns, self.levels.values())
+        ]
+        cells = [", ".join(cell) for cell in zip(*words)] or ["all"]
+        if self.members is None:
+            return cells
+        groups = ([cells[cell] for cell in group] for group in self.members)
+        return [
+            " + ".join(group) if len(group) <= _NAMED else f"{group[0]} + ... + {group[-1]}"
+            for group in groups
+        ]
+
+    def notes(self, shown: Callable[[str], str] = str) -> tuple[str, ...]:
+        """One on any merges."""
+        if self.members is None:
+            return ()
+        joined = [f"[{title}]" for title, group in zip(self.titles(shown), self.members) if len(group) > 1]
+        note = t"Classes with {too_few(self.least)} were merged with their neighbours: {listing(joined, _NAMED)}."
+        return (Message(note),) if joined else ()
+
+
+@dataclass(frozen=True)
+class StratumNames(ClassNames):
+    """`classes` are 2h for stratum h, and 2h + 1 for its certainty units."""
+
+    classes: Sequence[int] = ()
+    note: str = ""
+
+    def titles(self, shown: Callable[[str], str] = str) -> list[str]:
+        strata = super().titles(shown)
+        return [strata[key // 2] + ", certainty units" * (key % 2) for key in self.classes]
+
+    def notes(self, shown: Callable[[str], str] = str) -> tuple[str, ...]:
+        return (self.note,)
+
+
+@dataclass(frozen=True)
 class Classes:
-    """Each row's weighting class, and each class's title."""
+    """Each row's weighting class."""
 
     codes: Ints
-    titles: list[str]
-    notes: tuple[str, ...] = ()
-    merged: bool = False
+    names: ClassNames
 
 
 def of_strata(data: SampleData) -> Classes:
     """A stratum's certainty units are a class of their own, unless they or the others have no respondent."""
     status, columns, certain = data.status, data.columns.strata, data.certain
-    stratum, titles = np.zeros(len(data.frame), np.intp), ["all"]
+    stratum, levels, count = np.zeros(len(data.frame), np.intp), {}, 1
     if columns:
         strata = data.frame.crossed(columns, data.weights != 0)
-        stratum = strata.codes
-        titles = [", ".join(f"{name} {level}" for name, level in zip(columns, key)) for key in strata.levels]
+        stratum, levels, count = strata.codes, dict(zip(columns, zip(*strata.levels))), len(strata.levels)
 
     def has(rows: Mask) -> Mask:
-        return sums(stratum, rows, len(titles)) > 0
+        return sums(stratum, rows, count) > 0
 
     if (lacking := has(status.lost) & ~has(status.respondent)).any():
+        titles = ClassNames(levels).titles()
         raise SteelyardError(
             t"A stratum has no respondents: {listing((titles[i] for i in np.flatnonzero(lacking)), _NAMED)}. Say who "
             t"stands for it: adjust for nonresponse in classes, with `min_respondents` to merge it with its "
@@ -51,18 +101,15 @@ def of_strata(data: SampleData) -> Classes:
         f"No nonresponse adjustment was named, so the nonrespondents' weight went to the respondents {where}."
     )
     if not certain.any():
-        return Classes(stratum, titles, (note,))
+        return Classes(stratum, StratumNames(levels, classes=range(0, 2 * count, 2), note=note))
     has_certain_respondent = has(status.respondent & certain)
     apart = has_certain_respondent & has(status.respondent & ~certain)
-    # Stratum h gives the class 2h, and for its certainty units 2h + 1.
-    present, codes = compact(2 * stratum + (certain & apart[stratum]), 2 * len(titles))
+    present, codes = compact(2 * stratum + (certain & apart[stratum]), 2 * count)
     if apart.any():
         note += " Certainty units were adjusted among themselves."
     if (has(status.lost & certain) & ~has_certain_respondent).any():
         note += " Where no certainty unit responded, the rest of the stratum stands for them."
-    return Classes(
-        codes, [titles[key // 2] + ", certainty units" * (key % 2) for key in present.tolist()], (note,)
-    )
+    return Classes(codes, StratumNames(levels, classes=present.tolist(), note=note))
 
 
 def of_columns(
@@ -106,19 +153,21 @@ def crossed(columns: Mapping[str, Coded], status: Status, least: int, may_merge:
     parts = list(columns.values()) or [Coded(np.zeros(len(status.respondent), np.intp), ["all"])]
     codes, levels = cross([part.codes for part in parts], [len(part.levels) for part in parts])
     count = len(levels[0])
-    words = [
-        [f"{name} {part.levels[index]}" for index in level.tolist()]
-        for name, part, level in zip(columns, parts, levels)
-    ]
-    titles = [", ".join(cell) for cell in zip(*words)] or ["all"]
+    cells = ClassNames(
+        {
+            name: [part.levels[index] for index in level.tolist()]
+            for name, part, level in zip(columns, parts, levels)
+        }
+    )
     respondents = sums(codes, status.respondent, count)
     if respondents.min() >= least:
-        return Classes(codes, titles)
+        return Classes(codes, cells)
 
     # A class of only ineligible or weightless rows has nothing to adjust, and is nobody's neighbour.
     live = np.flatnonzero(sums(codes, status.respondent | status.lost, count))
     thin = live[respondents[live] < least]
     if len(thin) and not may_merge:
+        titles = cells.titles()
         raise SteelyardError(
             t"A weighting class has no respondents: {listing((titles[i] for i in thin), _NAMED)}. Its weight would "
             t"vanish. Recode the column, cut a numeric one with `classes`, or set `min_respondents` to merge each thin "
@@ -131,14 +180,7 @@ def crossed(columns: Mapping[str, Coded], status: Status, least: int, may_merge:
     new_class = np.full(count, -1)
     new_class[live] = merge_thin(np.column_stack(levels)[live], respondents[live], least)
     new_class[new_class < 0] = new_class.max() + 1 + np.arange(count - len(live))
-    members: list[list[str]] = [[] for _ in range(new_class.max() + 1)]
-    for title, new in zip(titles, new_class.tolist()):
-        members[new].append(title)
-    merged = [
-        " + ".join(group) if len(group) <= _NAMED else f"{group[0]} + ... + {group[-1]}" for group in members
-    ]
-    joined = [f"[{title}]" for title, group in zip(merged, members) if len(group) > 1]
-    note = Message(
-        t"Classes with {too_few(least)} were merged with their neighbours: {listing(joined, _NAMED)}."
-    )
-    return Classes(new_class[codes], merged, (note,) if joined else (), bool(joined))
+    members: list[list[int]] = [[] for _ in range(new_class.max() + 1)]
+    for cell, new in enumerate(new_class.tolist()):
+        members[new].append(cell)
+    return Classes(new_class[codes], ClassNames(cells.levels, members, least))
