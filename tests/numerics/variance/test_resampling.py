@@ -42,3 +42,22 @@ def test_fays_factor_is_what_the_dropped_half_keeps():
     drawn, scales = factors(sample, sy.Replication("fay", fay=0.3))
     np.testing.assert_allclose(np.unique(drawn.round(12)), [0.3, 1.7])
     np.testing.assert_allclose(scales, 1 / (len(drawn) * 0.7**2))
+
+
+@pytest.mark.parametrize(("rows", "cluster"), [(900, "psu"), (1800, None)])
+def test_the_jackknife_of_response_ignores_the_order_of_the_rows(rows, cluster):
+    rng = np.random.default_rng(rows)
+    df = pl.DataFrame(
+        {"psu": np.arange(rows) % 30, "y": rng.lognormal(size=rows), "ok": rng.random(rows) < 0.7}
+    )
+    df = df.with_columns(N=40 if cluster else 2400)
+    errors = [
+        sy.Sample(frame, cluster=cluster, fpc="N", respondent="ok").total("y", variance=variance).se
+        for frame, variance in [
+            (df, sy.Replication("jackknife", workers=1)),
+            (df[rng.permutation(rows)], sy.Replication("jackknife", workers=1)),
+            (df, "linearization"),
+        ]
+    ]
+    assert errors[1] == pytest.approx(errors[0], rel=1e-9)
+    assert errors[2] == pytest.approx(errors[0], rel=0.005)
