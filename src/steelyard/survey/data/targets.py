@@ -10,6 +10,7 @@ import numpy as np
 
 from steelyard.errors import SteelyardError, listing, unknown
 from steelyard.numerics.core.arrays import sums
+from steelyard.numerics.weighting.bands import Bands
 from steelyard.numerics.weighting.shape import summarise
 from steelyard.survey.data.checks import is_pair
 from steelyard.survey.data.frame import Frame, names, show
@@ -33,6 +34,7 @@ class Targets:
     standard_errors: {column: se} for an entry of `totals` that is itself an estimate.
     quantiles: {column: {share: value}}: that share of the population is at or below the value.
     shape: {column: {value: count}}, the distribution of a column, on which the weights are softly balanced.
+    bands: {column: its size bands}, from `from_frame`. They change no weight, but tell the SEs of unseen units.
     covers: "frame" if the figures include ineligible units, "eligible" if not. "auto" is for a list of the population:
         it includes them if its size is within 1% of the sum of all the design weights.
     rescale: scale margins that disagree to `size`, or to the first of them, instead of refusing them.
@@ -46,6 +48,7 @@ class Targets:
     standard_errors: Mapping[str, float] = field(default_factory=dict)
     quantiles: Mapping[str, Mapping[float, float]] = field(default_factory=dict)
     shape: Mapping[str, Mapping[float, float]] = field(default_factory=dict)
+    bands: Mapping[str, Bands] = field(default_factory=dict, repr=False, compare=False)
     covers: Literal["frame", "eligible", "auto"] | None = None
     rescale: bool = False
     size_stated: bool = field(init=False, repr=False, compare=False)
@@ -157,6 +160,10 @@ class Targets:
             quantiles={name: points for name, points in known.items() if points},
             shape={
                 name: dict(zip(*(part.tolist() for part in summarise(data.numbers(name))))) for name in shaped
+            },
+            bands={
+                name: Bands.of(data.numbers(name))
+                for name in dict.fromkeys([*names(totals), *shaped, *(name for name, _ in totals_by)])
             },
             covers=covers,
         )
