@@ -119,6 +119,8 @@ class Feature:
 
 def flags(options: dict[str, Any]) -> str:
     def words(value: Any) -> str:
+        if value is True:
+            return ""
         return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
     return " ".join(
@@ -239,7 +241,7 @@ FEATURES = {
     "dirichlet_paper": calibration(variant="paper"),
     "dirichlet_shape": calibration(shape="x"),
     "logit": calibration(method="logit", bounds=(0.5, 3)),
-    "linear_bounds": calibration(method="linear", bounds=(1.1, 1.7)),
+    "linear_bounds": calibration(method="linear", bounds=(1.1, 1.7), one_step=True),
     "linear_penalty": calibration(method="linear", penalty="x"),
     "household": calibration(household="home"),
     **{

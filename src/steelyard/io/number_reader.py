@@ -1,6 +1,6 @@
 """A table's columns of text as numbers, with the decimal mark that the file as a whole shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class _Sighting(NamedTuple):
 @dataclass(frozen=True)
 class NumberReader:
     table: StoredTable
+    _no_numbers: set[str] = field(default_factory=set)  # the columns that were tried in vain
 
     def figures(self, column: str, cells: pl.Series) -> pl.Series:
         """The cells that someone typed and that have to be read as numbers."""
@@ -62,6 +63,12 @@ class NumberReader:
 
     def numbers_if_any(self, column: str) -> pl.Series | None:
         """A column of text as numbers or booleans, unless it has words, or codes such as 007."""
+        if column not in self._no_numbers and (values := self._as_numbers(column)) is not None:
+            return values
+        self._no_numbers.add(column)
+        return None
+
+    def _as_numbers(self, column: str) -> pl.Series | None:
         text = cells = self.table.valid(column).cast(pl.String)
         if (values := self._plain(column, cells)) is None:
             first = self.figures(column, cells.head(numbers.FIRST_ROWS))

@@ -221,16 +221,21 @@ class Supplied(Scheme):
     @cached_property
     def base(self) -> Floats:
         """What the factors multiply: the weight, or for a row that has one only in replicates, their mean size."""
-        absent, base = self.full_sample == 0, self.full_sample.copy()
-        base[absent] = sum(np.abs(column[absent]) for column in self.weights) / len(self.weights)
+        absent, base = np.flatnonzero(self.full_sample == 0), self.full_sample.copy()
+        base[absent] = sum(np.abs(column.take(absent)) for column in self.weights) / len(self.weights)
         return base
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        """A row without a base has the weight 0 in every replicate."""
+        return np.where(self.base == 0, 1, self.base)
 
     @property
     def scales(self) -> Floats:
         return self.given_scales
 
     def draw(self, index: int) -> Replicate:
-        return Replicate(divide(self.weights[index], self.base), present=self.full_sample != 0)
+        return Replicate(self.weights[index] / self._divisor, present=self.full_sample != 0)
 
 
 def _is_prime(number: int) -> bool:

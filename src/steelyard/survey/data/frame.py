@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -140,41 +141,63 @@ class _Given(Frame):
         if isinstance(df, nw.DataFrame):
             df = df.to_native()
         self.is_pandas = nw.dependencies.is_pandas_dataframe(df)
-        try:
-            self.df = native.deep_copy(df) if copy else df
-            table = nw.from_native(native.without_repeated_names(self.df), pass_through=True)
-        except nw.exceptions.DuplicateError:
-            raise SteelyardError(t"{what} has several columns of one name. Rename all but one.") from None
-        if isinstance(table, nw.LazyFrame):
-            raise SteelyardError(t"{what} is a lazy frame. Collect its rows first.")
-        if not isinstance(table, nw.DataFrame):
-            raise SteelyardError(t"{what} must be a pandas or polars DataFrame, not {type(df).__name__}.")
-        self.table = table
-        self._series: dict[str, nw.Series] = {}
-        super().__init__(df.columns.tolist() if self.is_pandas else table.columns, len(table))
+        self.is_polars = nw.dependencies.is_polars_dataframe(df)
+        columns = (
+            df.columns.tolist()
+            if self.is_pandas
+            else df.columns
+            if self.is_polars
+            else _checked(df, what).columns
+        )
+        self.df = native.deep_copy(df) if copy else df
+        self._plain_columns: dict[str, np.ndarray | None] = {}
+        super().__init__(columns, len(df))
 
-    def _column(self, name: str) -> nw.Series:
-        if name not in self._series:
-            self._series[name] = self.table.get_column(name)
-        return self._series[name]
+    @cached_property
+    def table(self) -> nw.DataFrame:
+        return nw.from_native(native.without_repeated_names(self.df), eager_only=True)
+
+    def _plain(self, name: str) -> np.ndarray | None:
+        if name not in self._plain_columns:
+            self._plain_columns[name] = native.plain_numbers(self.df, name)
+        return self._plain_columns[name]
 
     def is_numeric(self, name: str) -> bool:
-        return _holds_numbers(self._column(self._known(name)))
+        return self._plain(self._known(name)) is not None or _holds_numbers(self.table.get_column(name))
 
     def _read_numbers(self, name: str) -> Floats:
-        return self._column(name).cast(nw.Float64).to_numpy()
+        if (plain := self._plain(name)) is not None:
+            return plain.astype(float, copy=False)
+        return self.table.get_column(name).cast(nw.Float64).to_numpy()
 
     def _read_labels(self, name: str) -> Coded:
-        return native.coded(self.df, name) or _coded(self._column(name), name)
+        if (plain := self._plain(name)) is not None:
+            return label_numbers(plain)
+        return native.coded(self.df, name) or _coded(self.table.get_column(name), name)
 
     def with_columns(self, columns: Mapping[str, Any], rows: Ints | None = None) -> Any:
         if self.is_pandas:
             return native.extended_pandas(self.df, rows, columns)
+        if self.is_polars:
+            return native.extended_polars(self.df, rows, columns)
         table = self.table if rows is None else self.table[rows]
         added = [
             nw.new_series(name, values, backend=table.implementation) for name, values in columns.items()
         ]
         return table.with_columns(added).to_native()
+
+
+def _checked(df: Any, what: str) -> nw.DataFrame:
+    """Narwhals' view of a frame of any other library."""
+    try:
+        table = nw.from_native(df, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise SteelyardError(t"{what} has several columns of one name. Rename all but one.") from None
+    if isinstance(table, nw.LazyFrame):
+        raise SteelyardError(t"{what} is a lazy frame. Collect its rows first.")
+    if not isinstance(table, nw.DataFrame):
+        raise SteelyardError(t"{what} must be a pandas or polars DataFrame, not {type(df).__name__}.")
+    return table
 
 
 def _holds_numbers(column: nw.Series) -> bool:

@@ -16,6 +16,8 @@ from steelyard.errors import SteelyardError
 from steelyard.numerics.core.arrays import Ints, per
 from steelyard.survey.data.levels import Coded, float_levels, label_numbers, occurring
 
+_SMALL_FRAME = 50_000  # cells, which are copied faster than their columns are picked out
+
 
 def without_repeated_names(df: Any) -> Any:
     """Narwhals refuses a pandas frame with two columns of one name, though neither may ever be used."""
@@ -33,24 +35,61 @@ def extended_pandas(df: Any, rows: Ints | None, columns: Mapping[str, Any]) -> A
     return pd.concat([df, pd.DataFrame(dict(columns), index=df.index)], axis=1)
 
 
+def extended_polars(df: pl.DataFrame, rows: Ints | None, columns: Mapping[str, Any]) -> pl.DataFrame:
+    """The same for polars, in half the time that narwhals takes."""
+    return (df if rows is None else df[rows]).hstack(
+        [pl.Series(name, values) for name, values in columns.items()]
+    )
+
+
 def deep_copy(df: Any) -> Any:
     """A frame that shares no memory with a NumPy array. Narwhals' `clone` does that only for pandas."""
     if nw.dependencies.is_pandas_dataframe(df):
         return df.copy()
     if nw.dependencies.is_polars_dataframe(df):
-        # Only these types can lie over a NumPy array. Polars has no deep copy, but joining two chunks makes one.
+        if df.height * df.width <= _SMALL_FRAME and pl.Object not in df.dtypes:
+            return _rebuilt(df)
+        # Only these types can lie over a NumPy array.
         exposed = df.select_seq(_numbers_and_times())
         copy = df.clone()
-        for column in exposed.vstack(exposed.slice(0, 1)).rechunk().slice(0, df.height).get_columns():
+        for column in _rebuilt(exposed).get_columns():
             copy.replace_column(df.get_column_index(column.name), column)
         return copy
     table = nw.from_native(df, pass_through=True)
     return table[np.arange(len(table))].to_native() if isinstance(table, nw.DataFrame) else df
 
 
+def _rebuilt(df: pl.DataFrame) -> pl.DataFrame:
+    """Polars has no deep copy, but joining two chunks makes one."""
+    return df.vstack(df.slice(0, 1)).rechunk().slice(0, df.height)
+
+
 @cache
 def _numbers_and_times() -> pl.Expr:
     return pl.selectors.numeric() | pl.selectors.temporal()
+
+
+def plain_numbers(df: Any, name: str) -> np.ndarray | None:
+    """A column that NumPy can hold as it is, or None.
+
+    Narwhals takes 25 microseconds more for each, which made small jobs a third slower, and replicate weights 70%.
+    """
+    if nw.dependencies.is_polars_dataframe(df):
+        column = df.get_column(name)
+        kind = type(column.dtype)
+        is_plain = kind is pl.Float64 or (kind in _whole_types() and not column.has_nulls())
+        return column.to_numpy() if is_plain else None
+    if nw.dependencies.is_pandas_dataframe(df):
+        column = df[name]
+        return (
+            column.to_numpy() if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf" else None
+        )
+    return None
+
+
+@cache
+def _whole_types() -> set[type]:
+    return {pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 
 
 def coded(df: Any, name: str) -> Coded | None:

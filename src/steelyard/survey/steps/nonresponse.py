@@ -1,13 +1,14 @@
 """The nonresponse step: weighting classes or response propensities, and what happens when neither is named."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Annotated, Literal
 
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics.core.arrays import Floats, Ints, divide, sums
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, divide, sums
 from steelyard.numerics.core.constraints import ConstraintMatrix, Margin
 from steelyard.numerics.core.newton import NoSolution
 from steelyard.numerics.variance.replay import Weighted
@@ -117,13 +118,18 @@ def unadjusted(pipeline: Pipeline) -> Pipeline:
 
 @dataclass(frozen=True, kw_only=True)
 class NonresponseStep(Step):
-    """`chances` are the fitted response propensities, and `classes` is the table of classes if there are any."""
+    """`chances` are the fitted response propensities."""
 
     name = "nonresponse"
     adjustments: tuple[ClassAdjustment | Propensity, ...] = field(repr=False)
     chances: Floats = field(repr=False)
-    classes: Table | None = field(default=None, repr=False)
+    tabulate: Callable[[], Table] | None = field(default=None, repr=False)
     class_names: ClassNames | None = field(default=None, repr=False)
+
+    @cached_property
+    def classes(self) -> Table | None:
+        """The table of classes, if there are any."""
+        return self.tabulate() if self.tabulate else None
 
     def apply(self, weights: Floats, values: Values, replicate: Replicate) -> Weighted:
         for adjustment in self.adjustments:
@@ -203,21 +209,24 @@ class NoAdjustment(Step):
 
 def _in_classes(data: SampleData, classes: Classes, *, equal: bool) -> NonresponseStep:
     """A class's response rate is AAPOR's RR1, weighted: units of unknown eligibility count as nonrespondents."""
-    status, codes, titles = data.status, classes.codes, classes.names.titles()
-    count = len(titles)
+    status, codes, count = data.status, classes.codes, classes.count
     sampled = status.respondent | status.lost
     rates = divide(*(sums(codes, data.weights * part, count) for part in (status.respondent, sampled)))
-    table = Table(
+    adjustment = ClassAdjustment(codes, count, status.nonrespondent, status.respondent, equal=equal)
+    step = _step(data, [*_for_unknown(status, codes, count), adjustment], rates[codes])
+    tabulate = partial(_class_table, classes, sampled, status.respondent, rates)
+    return replace(step, tabulate=tabulate, notes=classes.names.notes(), class_names=classes.names)
+
+
+def _class_table(classes: Classes, sampled: Mask, respondent: Mask, rates: Floats) -> Table:
+    return Table(
         {
-            "class": titles,
-            "sampled": sums(codes, sampled, count).astype(int),
-            "respondents": sums(codes, status.respondent, count).astype(int),
+            "class": classes.names.titles(),
+            "sampled": sums(classes.codes, sampled, classes.count).astype(int),
+            "respondents": sums(classes.codes, respondent, classes.count).astype(int),
             "response_rate": rates,
         }
     )
-    adjustment = ClassAdjustment(codes, count, status.nonrespondent, status.respondent, equal=equal)
-    step = _step(data, [*_for_unknown(status, codes, count), adjustment], rates[codes])
-    return replace(step, classes=table, notes=classes.names.notes(), class_names=classes.names)
 
 
 def _by_propensity(

@@ -75,6 +75,7 @@ class Classes:
     """Each row's weighting class."""
 
     codes: Ints
+    count: int
     names: ClassNames
 
 
@@ -101,7 +102,7 @@ def of_strata(data: SampleData) -> Classes:
         f"No nonresponse adjustment was named, so the nonrespondents' weight went to the respondents {where}."
     )
     if not certain.any():
-        return Classes(stratum, StratumNames(levels, classes=range(0, 2 * count, 2), note=note))
+        return Classes(stratum, count, StratumNames(levels, classes=range(0, 2 * count, 2), note=note))
     has_certain_respondent = has(status.respondent & certain)
     apart = has_certain_respondent & has(status.respondent & ~certain)
     present, codes = compact(2 * stratum + (certain & apart[stratum]), 2 * count)
@@ -109,7 +110,7 @@ def of_strata(data: SampleData) -> Classes:
         note += " Certainty units were adjusted among themselves."
     if (has(status.lost & certain) & ~has_certain_respondent).any():
         note += " Where no certainty unit responded, the rest of the stratum stands for them."
-    return Classes(codes, StratumNames(levels, classes=present.tolist(), note=note))
+    return Classes(codes, len(present), StratumNames(levels, classes=present.tolist(), note=note))
 
 
 def of_columns(
@@ -161,7 +162,7 @@ def crossed(columns: Mapping[str, Coded], status: Status, least: int, may_merge:
     )
     respondents = sums(codes, status.respondent, count)
     if respondents.min() >= least:
-        return Classes(codes, cells)
+        return Classes(codes, count, cells)
 
     # A class of only ineligible or weightless rows has nothing to adjust, and is nobody's neighbour.
     live = np.flatnonzero(sums(codes, status.respondent | status.lost, count))
@@ -183,4 +184,4 @@ def crossed(columns: Mapping[str, Coded], status: Status, least: int, may_merge:
     members: list[list[int]] = [[] for _ in range(new_class.max() + 1)]
     for cell, new in enumerate(new_class.tolist()):
         members[new].append(cell)
-    return Classes(new_class[codes], ClassNames(cells.levels, members, least))
+    return Classes(new_class[codes], len(members), ClassNames(cells.levels, members, least))
