@@ -1,5 +1,6 @@
 """The commands, and how a run ends: without a traceback, whatever the user did."""
 
+import gc
 import io
 import os
 import signal
@@ -35,6 +36,8 @@ SUMMARIES = {
     "demo": "Sample a skewed population, weight it, and print the estimates beside the truth.",
     "paper": "Rerun the simulation study of Meeden, Almquist and Geyer.",
 }
+# Imports make some 100,000 objects and no garbage. Searching them for cycles again and again slows a short run.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _version() -> str:
@@ -72,6 +75,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     tokens = values.marked(sys.argv[1:] if arguments is None else arguments)
     # Being told to stop is treated like Ctrl-C, so that scratch files and workers go too.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with warnings.catch_warnings(action="default", category=SteelyardWarning):
             warnings.showwarning = warn
@@ -105,4 +110,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, before)
+        gc.set_threshold(*thresholds)
     return 0
