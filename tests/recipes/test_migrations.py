@@ -98,3 +98,16 @@ def test_an_old_recipe_takes_a_workbook_total_as_it_is_stored(shows_formats, mon
     Path("new.toml").write_text(f"format = 2\n{body}")
     with pytest.raises(sy.SteelyardError):  # 150% of the size is out of reach, or the cell is in doubt
         sy.Recipe.load("new.toml").run()
+
+
+def test_an_old_recipe_with_a_shape_writes_a_record_that_replays():
+    assert main(["weight", "shape.toml"]) == 0
+    assert main(["estimate", "shape.csv", "--weight", "final_weight", "--total", "y", "-o", "e.csv"]) == 0
+    assert_allclose(pl.read_csv("e.csv")["estimate"], stored("shape.estimates.csv", "estimate"), rtol=1e-8)
+
+
+def test_an_old_targets_file_with_a_shape_gives_the_weights_that_it_gave():
+    Path("old.csv").write_text(tomllib.loads(Path("shape.csv.steelyard.toml").read_text())["targets"][0])
+    start, _, end = Path("shape.toml").read_text().partition("[[calibration]]")
+    Path("old.toml").write_text(f'{start}[[calibration]]\ntargets = "old.csv"\n{end[end.index("[[est") :]}')
+    assert_allclose(sy.Recipe.load("old.toml").run().weights, stored("shape.csv", "final_weight"), rtol=1e-8)

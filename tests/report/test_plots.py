@@ -37,8 +37,16 @@ def test_without_a_shape_the_full_sample_is_named_as_the_reference(fit, drawn):
 def test_a_shape_gives_the_population(sample, population):
     found = curves(sample.calibrate(sy.Targets.from_frame(population, shape="x")).plot("distribution"))
     points, shares = found["Population"][1:].T
-    # The shape is binned, with at most 1% of the units in a bin.
-    assert shares == pytest.approx([100 * (population["x"] <= point).mean() for point in points], abs=1)
+    assert shares[:-1] == pytest.approx([100 * (population["x"] <= point).mean() for point in points[:-1]])
+    assert shares[-1] == 100 and points[-1] < population["x"].max() and not set(points) & set(population["x"])
+
+
+def test_a_shape_of_single_units_is_drawn_without_the_largest(sample, population):
+    x = population["x"].sort()
+    targets = sy.Targets(size=len(x), shape={"x": dict(x.value_counts().rows())})
+    points, shares = curves(sample.calibrate(targets).plot("distribution"))["Population"][1:].T
+    assert shares[:-1] == pytest.approx([100 * (x <= point).mean() for point in points[:-1]])
+    assert (points[-1], shares[-1]) == (x[-5], 100)
 
 
 def test_a_column_that_nonrespondents_lack_has_no_reference(drawn):

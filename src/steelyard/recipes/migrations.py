@@ -62,7 +62,8 @@ def _record_1_to_2(record: Any) -> Any:
         reading=_READING.under(record.reading),
         nonresponse=_unadjusted(record.nonresponse, any(record.targets), record.design.respondent),
         calibration=[
-            _unscaled(step) if text else step for step, text in zip(record.calibration, record.targets)
+            _tight(_unscaled(step), ",shape" in text) if text else step
+            for step, text in zip(record.calibration, record.targets)
         ],
         supplied=_unchecked(record.supplied),
         weight_sum=record.weight_sum or _last_size(record),
@@ -85,11 +86,16 @@ def _calibration(step: CalibrationSection) -> CalibrationSection:
     """
     if step.population:
         step = step.changed(covers=step.covers or "frame")
-        return _unscaled(step) if step.shape or step.household else step
+        return _tight(_unscaled(step), False) if step.shape or step.household else step
     if not step.targets:
         return step
     is_workbook = FORMATS.get(step.targets.suffix.lower()) == "Excel"
-    return _unscaled(step).changed(as_counts=True, stored_totals=is_workbook)
+    return _tight(_unscaled(step), True).changed(as_counts=True, stored_totals=is_workbook)
+
+
+def _tight(step: CalibrationSection, targets_may_have_shapes: bool) -> CalibrationSection:
+    """Shapes were balanced more tightly, and a population's were not in size bands."""
+    return step.changed(tight_shape=bool(step.shape) or (targets_may_have_shapes and not step.no_shape))
 
 
 def _unscaled(step: CalibrationSection) -> CalibrationSection:

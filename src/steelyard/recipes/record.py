@@ -24,12 +24,18 @@ from steelyard.recipes.sections import (
 from steelyard.recipes.sources import SOURCE_KEYS
 from steelyard.recipes.targets_file import from_text, to_text
 from steelyard.recipes.weighting import Weighting
+from steelyard.survey.data.targets import Targets
 
 _HEADING = "How steelyard made the weights in the file of this name. Keep the two together."
 
 
 def record_path(weighted_file: Path) -> Path:
     return weighted_file.with_name(f"{weighted_file.name}.steelyard.toml")
+
+
+def _text(section: CalibrationSection, targets: Targets) -> str:
+    used = targets._for_tight_shape() if section.tight_shape else targets
+    return to_text(used.replace(size=used.size))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +70,7 @@ class Record:
                 section.changed(**dict.fromkeys(SOURCE_KEYS)) for section, _ in weighting.calibrations
             ],
             targets=[
-                to_text(targets.replace(size=targets.size)) if targets else ""
-                for _, targets in weighting.calibrations
+                _text(section, targets) if targets else "" for section, targets in weighting.calibrations
             ],
             **others,
         )

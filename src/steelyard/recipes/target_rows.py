@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from steelyard.errors import SteelyardError
 from steelyard.io import numbers
 from steelyard.io.layout import name_key
+from steelyard.recipes import target_bands
 from steelyard.survey.data.targets import COVERS, Columns, Targets
 
 CROSS = "*"
@@ -25,6 +26,8 @@ CELLS = {
     "se": ("variable", "total"),
     "quantile": ("variable", "level", "total"),
     "shape": ("variable", "level", "total"),
+    target_bands.COUNT: ("variable", "level", "total"),
+    target_bands.TOTAL: ("variable", "level", "total"),
     "covers": ("level",),
     "rescale": ("level",),
 }
@@ -55,6 +58,7 @@ def assemble(rows: list[TargetRow]) -> Targets:
         else:
             single[row.kind][row.variable] = row.total
     low, high = single["minimum"], single["maximum"]
+    band_counts, band_totals = by_level[target_bands.COUNT], by_level[target_bands.TOTAL]
     return Targets(
         size=single["size"].get(None),
         counts=by_level["count"],
@@ -64,6 +68,10 @@ def assemble(rows: list[TargetRow]) -> Targets:
         standard_errors=single["se"],
         quantiles=by_level["quantile"],
         shape=by_level["shape"],
+        bands={
+            name: target_bands.bands_from(name, band_counts.get(name, {}), band_totals.get(name, {}))
+            for name in band_counts | band_totals
+        },
         **settings,
     )
 
@@ -90,6 +98,9 @@ def rows_of(targets: Targets) -> Iterator[TargetRow]:
     for kind, tables in [("quantile", targets.quantiles), ("shape", targets.shape)]:
         for name, points in tables.items():
             yield from (TargetRow(name, figure(point), total, kind=kind) for point, total in points.items())
+    for name, bands in targets.bands.items():
+        for kind, level, total in target_bands.figures_of(bands):
+            yield TargetRow(name, level, total, kind=kind)
 
 
 def count_row(name: Columns, level: Any) -> TargetRow:

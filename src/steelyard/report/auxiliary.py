@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard.numerics.core.arrays import Floats, Mask, divide, sums
+from steelyard.numerics.weighting.bands import LEAST_UNITS
+from steelyard.survey.data.targets import Targets
 from steelyard.survey.steps.calibration import CalibrationStep
 from steelyard.survey.steps.diagnostics import adjustment
 from steelyard.survey.steps.pipeline import Pipeline
@@ -57,11 +59,8 @@ def distribution(pipeline: Pipeline, name: str) -> Distribution:
 
     shaped = [step for step in pipeline.of_kind(CalibrationStep) if name in step.options["targets"].shape]
     if shaped:
-        points, counts = np.array(sorted(shaped[-1].options["targets"].shape[name].items())).T
-        # A point of a shape stands for the units nearest to it.
-        ends = np.unique(np.linspace(0, len(points) - 1, 2 * _POINTS).round().astype(int))
-        bins = np.searchsorted((points[ends[:-1]] + points[ends[:-1] + 1]) / 2, values)
-        points, curves[POPULATION] = points[ends], np.cumsum(counts)[ends] / counts.sum()
+        points, limits, curves[POPULATION] = _population(shaped[-1].options["targets"], name)
+        bins = np.searchsorted(limits, values)
         rows = shaped[-1].operation.counted
         source = "The population's distribution comes from the targets."
         if (rows & status.ineligible).any():
@@ -85,6 +84,19 @@ def distribution(pipeline: Pipeline, name: str) -> Distribution:
     if pipeline.steps:
         curves[AFTER] = cumulative(pipeline.current, rows)
     return Distribution(points, curves, source)
+
+
+def _population(targets: Targets, name: str) -> tuple[Floats, Floats, Floats]:
+    """The points to draw, the limits between the units that they stand for, and the share up to each point."""
+    if bands := targets.bands.get(name):
+        limits = bands.edges[1:]
+        return np.append(limits, bands.means[-1]), limits, np.cumsum(bands.counts) / bands.counts.sum()
+    # A point of a shape stands for the units nearest to it. The last stands for the largest units too, to hide them.
+    points, counts = np.array(sorted(targets.shape[name].items())).T
+    shares = np.cumsum(counts) / counts.sum()
+    last = np.searchsorted(shares, 1 - (LEAST_UNITS - 0.5) / (targets.size or 1))
+    ends = np.unique(np.linspace(0, last, 2 * _POINTS).round().astype(int))
+    return points[ends], (points[ends[:-1]] + points[ends[:-1] + 1]) / 2, np.append(shares[ends[:-1]], 1)
 
 
 def spaced(values: Floats, most: int) -> Floats:

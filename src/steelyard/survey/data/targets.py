@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from steelyard.errors import SteelyardError, listing, unknown
-from steelyard.numerics.core.arrays import sums
+from steelyard.errors import Message, SteelyardError, listing, unknown
+from steelyard.numerics.core.arrays import Floats, sums
 from steelyard.numerics.weighting.bands import Bands
 from steelyard.numerics.weighting.shape import summarise
 from steelyard.survey.data.checks import is_pair
@@ -35,6 +35,7 @@ class Targets:
     quantiles: {column: {share: value}}: that share of the population is at or below the value.
     shape: {column: {value: count}}, the distribution of a column, on which the weights are softly balanced.
     bands: {column: its size bands}, from `from_frame`. They change no weight, but tell the SEs of unseen units.
+        They are stretched to agree with the size and the column's total, and dropped if it has no target.
     covers: "frame" if the figures include ineligible units, "eligible" if not. "auto" is for a list of the population:
         it includes them if its size is within 1% of the sum of all the design weights.
     rescale: scale margins that disagree to `size`, or to the first of them, instead of refusing them.
@@ -51,6 +52,8 @@ class Targets:
     bands: Mapping[str, Bands] = field(default_factory=dict, repr=False, compare=False)
     covers: Literal["frame", "eligible", "auto"] | None = None
     rescale: bool = False
+    # The shapes of a list with its extreme units apart, for `tight_shape`. They go into no file unless that is used.
+    _unit_shape: Mapping[str, Mapping[float, float]] = field(default_factory=dict, repr=False, compare=False)
     size_stated: bool = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -70,6 +73,18 @@ class Targets:
         for name, value in clean.items():
             object.__setattr__(self, name, value)
         self._check()
+        object.__setattr__(self, "bands", self._agreeing_bands())
+
+    def _agreeing_bands(self) -> dict[str, Bands]:
+        totals: dict[str, float | None] = dict.fromkeys([*self.ranges, *self.quantiles, *self.shape])
+        totals |= {name: math.fsum(parts.values()) for (name, _), parts in self.totals_by.items()}
+        totals |= self.totals
+        agreeing = {
+            name: _sound(name, bands).agreeing_with(self.size, totals[name])
+            for name, bands in _items(self.bands, "bands")
+            if name in totals
+        }
+        return {name: bands for name, bands in agreeing.items() if bands is not None}
 
     def _check(self) -> None:
         if self.size == 0:
@@ -113,7 +128,11 @@ class Targets:
     def replace(self, **changes: Any) -> Targets:
         """These targets with some of their parts changed."""
         unstated: dict[str, Any] = {} if self.size_stated else {"size": None}
-        return dataclasses.replace(self, **unstated | changes)
+        outdated: dict[str, Any] = {"_unit_shape": {}} if "shape" in changes else {}
+        return dataclasses.replace(self, **unstated | outdated | changes)
+
+    def _for_tight_shape(self) -> Targets:
+        return self.replace(shape=self._unit_shape) if self._unit_shape else self
 
     @classmethod
     def from_frame(
@@ -129,7 +148,8 @@ class Targets:
     ) -> Targets:
         """Targets from a pandas or polars frame with one row for each unit of the population.
 
-        A column in `shape` also gets its total. `covers` says whether the list holds ineligible units.
+        A column in `shape` also gets its total, and its shape is the means of its size bands.
+        `covers` says whether the list holds ineligible units.
         """
         data = Frame.of(frame, "The population frame")
         shaped = names(shape)
@@ -152,21 +172,40 @@ class Targets:
         if not all(map(is_pair, totals_by)):
             raise SteelyardError(t"`totals_by` is a list of pairs (column, group column), not {totals_by!r}.")
         known = {name: cumulative(name, names(shares)) for name, shares in _items(quantiles, "quantiles")}
+        summed = dict.fromkeys([*names(totals), *shaped, *(name for name, _ in totals_by)])
+        bands = {name: Bands.of(data.numbers(name)) for name in summed}
         return cls(
             size=len(data),
             counts={columns: by_level(columns) for columns in margins},
             totals={name: float(data.numbers(name).sum()) for name in [*names(totals), *shaped]},
             totals_by={(name, group): by_level(group, data.numbers(name)) for name, group in totals_by},
             quantiles={name: points for name, points in known.items() if points},
-            shape={
-                name: dict(zip(*(part.tolist() for part in summarise(data.numbers(name))))) for name in shaped
-            },
-            bands={
-                name: Bands.of(data.numbers(name))
-                for name in dict.fromkeys([*names(totals), *shaped, *(name for name, _ in totals_by)])
-            },
+            shape={name: _points(bands[name].means, bands[name].counts) for name in shaped},
+            bands=bands,
+            _unit_shape={name: _points(*summarise(data.numbers(name))) for name in shaped},
             covers=covers,
         )
+
+
+def _points(values: Floats, counts: Floats) -> dict[float, float]:
+    return dict(zip(values.tolist(), counts.tolist()))
+
+
+def damaged_bands(name: str, fault: Message) -> SteelyardError:
+    return SteelyardError(
+        t"The size bands of {name!r} are damaged: {fault}. Make the targets from the population again, or delete "
+        t"all the bands of that column, which changes no weight."
+    )
+
+
+def _sound(name: str, bands: Any) -> Bands:
+    if not isinstance(bands, Bands):
+        raise SteelyardError(t"`bands[{name!r}]` must come from `Targets.from_frame` or a targets file.")
+    for place in bands.impossible()[:1].tolist():
+        low, high = bands.edges[place], bands.upper_edges[place]
+        count, total = show(bands.counts[place]), show(bands.totals[place])
+        raise damaged_bands(name, Message(t"{count} units from {low:g} to {high:g} cannot total {total}"))
+    return bands
 
 
 def _number(value: Any, what: str, *, least: float = -math.inf, infinite: bool = False) -> float:

@@ -44,6 +44,7 @@ def calibrate(
     household: IdColumns | None = None,
     one_step: bool = False,
     keep_scale: bool = False,
+    tight_shape: bool = False,
 ) -> Pipeline:
     """Move the respondents' weights so that they reproduce the targets.
 
@@ -60,6 +61,8 @@ def calibrate(
     one_step: Make no adjustment within strata first, and let the calibration alone make up for the nonrespondents.
     keep_scale: Do not scale the incoming weights to the population size first. It matters to soft targets, and to
         households under the Dirichlet method.
+    tight_shape: Balance shapes as format 1 did, which is tighter in the tail and less safe. The record then shows
+        the largest values of a population list.
 
     In Python, None leaves a side of some bounds open, and shape=False leaves out the shapes in the targets.
     """
@@ -74,6 +77,7 @@ def calibrate(
     data, frame, incoming = pipeline.data, pipeline.frame, pipeline.current
     _check_incoming(incoming, targets)
     counted = _counted(data, incoming, targets)
+    targets = targets._for_tight_shape() if tight_shape else targets
     shaped = list(targets.shape) if shape is None else names(shape or None)
     if shaped and targets.size is None:
         raise SteelyardError("`shape` needs the population size. Give the targets a `size`.")
