@@ -12,6 +12,8 @@ from steelyard import presenters
 from steelyard.errors import SteelyardError
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.estimands.gini import Gini
+from steelyard.numerics.estimands.known import is_binary
+from steelyard.numerics.estimands.named_limits import Kind
 from steelyard.numerics.estimands.proportion import Proportion
 from steelyard.numerics.estimands.quantile import Quantile
 from steelyard.numerics.estimands.ratio import Mean, Ratio
@@ -151,21 +153,29 @@ class Sample:
         for item in (request.item(Mean, name) for name in names(y)):
             mean = item.estimand
             # The robust interval keeps the mean of a 0/1 column inside [0, 1]. The others are symmetric, as in R.
-            if request.variance == "robust" and mean.y[0] in (0, 1) and np.isin(mean.y, (0, 1)).all():
-                item = replace(item, estimand=Proportion(mean.domains, mean.y, sources=mean.sources))
+            if request.variance == "robust" and is_binary(mean.y):
+                item = replace(
+                    item, estimand=Proportion(mean.domains, mean.y, sources=mean.sources, known=mean.known)
+                )
             yield item
 
     @estimator
     @staticmethod
     def proportion(
-        request: Request, y: LevelColumns, *, level: Annotated[Any, Key(written=list[str])] = None
+        request: Request,
+        y: LevelColumns,
+        *,
+        level: Annotated[Any, Key(written=list[str])] = None,
+        limits: Kind | None = None,
     ) -> Iterator[Item]:
         """The share at each level of a column. For a true/false or 1/0 column, the share of true.
 
         y: The columns whose share at each level to estimate.
         level: Only these levels of the proportions.
+        limits: The kind of limits for proportions, from the textbook's standard error. korn-graubard is R's beta
+            method, and nchs also caps the effective sample size at the number of respondents.
         """
-        return (item for name in names(y) for item in request.shares(name, level))
+        return (item for name in names(y) for item in request.shares(name, level, limits))
 
     @estimator
     @staticmethod

@@ -25,6 +25,13 @@ class Domains:
     def dot(self, weights: Floats, values: Floats) -> Floats:
         return np.array([weights @ values]) if self.codes is None else self.sum(weights * values)
 
+    def least(self, values: Floats) -> Floats:
+        if self.codes is None:
+            return values.min(keepdims=True)
+        least = np.full(self.count, np.inf)
+        np.minimum.at(least, self.codes, values)
+        return least
+
     def by_row(self, values: np.ndarray) -> np.ndarray:
         return values if self.codes is None else values.take(self.codes)
 

@@ -9,6 +9,7 @@ import numpy as np
 from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.estimands.known import Bounds, Known
 from steelyard.numerics.weighting.replicate import Values
 
 type Limits = tuple[Floats, Floats, Floats]  # the standard error, the lower limit and the upper limit
@@ -48,6 +49,7 @@ class Estimand:
     sources: Mapping[str, str] = field(
         default_factory=dict
     )  # the fields that hold changed columns, with their names
+    known: Known = field(default_factory=Known)
 
     title: ClassVar[str]  # as in a sentence
     possible: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # the values that it can take
@@ -56,11 +58,9 @@ class Estimand:
         False  # whether one domain's figure follows from the whole and the other domains
     )
     is_an_answer: ClassVar[bool] = False  # whether the estimate is one respondent's value
-
-    @property
-    def is_nonnegative(self) -> bool:
-        """Whether its values show that it cannot be below 0."""
-        return self.adds_up and bool(self.y.min() >= 0)
+    needs_textbook_variance: ClassVar[bool] = (
+        False  # whether linearisation is to stand in for the robust method
+    )
 
     def value(self, weights: Floats) -> Floats:
         """The estimate in each domain, or NaN where there is none."""
@@ -79,9 +79,14 @@ class Estimand:
         return self
 
     def limits(self, evidence: Evidence) -> Limits:
+        """The limits that sampling error gives. Functions of estimates start from these."""
         spread = evidence.spread
-        lower, upper = (np.clip(evidence.value + end, *self.possible) for end in (spread.below, spread.above))
-        return spread.se.copy(), lower, upper
+        return spread.se.copy(), evidence.value + spread.below, evidence.value + spread.above
+
+    def bounds(self, evidence: Evidence) -> Bounds:
+        """What the data rule out, beyond `possible`. The robust method's limits stay within these."""
+        unbounded = np.full(self.domains.count, np.inf)
+        return -unbounded, unbounded
 
     def unsupported(self, evidence: Evidence) -> tuple[Mask, str] | None:
         """Any domains for which no interval can be given, with the reason."""

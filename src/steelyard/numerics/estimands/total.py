@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from steelyard.numerics.core.arrays import Floats
-from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.numerics.estimands.estimand import Estimand, Evidence
 from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.estimands.known import Bounds
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,13 @@ class Total(Estimand):
 
     def value_influence(self, name: str, weights: Floats, value: Floats) -> Floats:
         return weights
+
+    def bounds(self, evidence: Evidence) -> Bounds:
+        """On any other scale than the population's, only the sign is known."""
+        least, most = self.known.total(self.domains, self.y)
+        signed = np.where(least >= 0, 0, -np.inf), np.where(most <= 0, 0, np.inf)
+        least, most = np.where(self.known.expands, (least, most), signed)
+        return least, most
 
     def posterior(self, weights: Floats, value: Floats, confidence: float) -> Spread:
         """The variance is N sum w (y - mean y)^2 / (n + 1), with y = 0 outside the domain."""

@@ -4,7 +4,8 @@ With derivatives g and covariance V, the variance is g' V g. Limits that are not
 each estimate's interval as a half-width h and a shift s of its middle. The half-widths combine like standard errors,
 as in Zou and Donner's (2008) recovery of variances from limits. The shifts combine like third cumulants: each counts
 by g r^2, where r is that estimate's correlation with the function. That is the plain sum for estimates that move
-together, and shrinks as independent ones average out.
+together, and shrinks as independent ones average out. The limits that go in are those of sampling error,
+before any known bound cuts them short.
 """
 
 from collections.abc import Callable

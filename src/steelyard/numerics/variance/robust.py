@@ -109,8 +109,6 @@ class Robust:
             sign * (t * np.sqrt(variance + tail * (1 + LEAN * sign * side)) + np.maximum(sign * reach, 0))
             for sign in (-1, 1)
         )
-        if estimand.is_nonnegative:
-            below = np.maximum(below, -np.abs(value))
         return Spread(np.sqrt(variance + tail), df, below, above)
 
     def _tail(

@@ -9,9 +9,12 @@ from steelyard.errors import SteelyardError
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.estimands.known import Bounds, within
 from steelyard.numerics.variance import delta
 from steelyard.numerics.variance.covariance import Covariance
 from steelyard.survey.estimates.uncertainty import DO_NOT_VARY, Assessment, Figures
+
+_SAME = 1e-7  # central differences leave about nine digits
 
 
 def evaluated(function: Callable[[Floats], Any], figures: Figures) -> tuple[list[str] | None, Floats, Floats]:
@@ -48,14 +51,19 @@ def combined(
     smooth = np.isfinite(derivatives).all(axis=1)
     derivatives = np.where(smooth[:, None], derivatives, 0)
     if assessment.method in ("robust", "posterior"):
-        own = Spread(parts.se, parts.df, parts.lower - parts.estimate, parts.upper - parts.estimate)
+        own = Spread(parts.se, parts.df, parts.below, parts.above)
         spread = delta.combined_spread(covariance, derivatives, own, df, assessment.confidence)
     else:
         spread = Spread.symmetric(
             delta.variances(covariance, derivatives, parts.se)[0], df, assessment.confidence
         )
     unknown, notes = np.full(len(value), np.nan), np.full(len(value), None)
-    figures = Figures(value, spread.se, value + spread.below, value + spread.above, spread.df, unknown, notes)
+    limits, bounds = (value + spread.below, value + spread.above), _bounds(parts, value, derivatives)
+    if assessment.method == "robust":
+        limits = within(bounds, value, *limits)
+    figures = Figures(
+        value, spread.se, *limits, spread.df, unknown, notes, spread.below, spread.above, *bounds
+    )
     for row, used in enumerate(derivatives != 0):
         this = np.arange(len(value)) == row
         if (absent := used & np.isnan(parts.se)).any():
@@ -68,6 +76,20 @@ def combined(
     figures.withhold(~np.isfinite(value), "No estimate: the function has no value at the estimates.")
     figures.estimate = np.where(np.isfinite(value), value, np.nan)
     return figures
+
+
+def _bounds(parts: Figures, value: Floats, derivatives: Floats) -> Bounds:
+    """Those of a multiple of one estimate, and of a sum or difference of several. A curved function has none.
+
+    Such a function is told by its derivatives, and by a value that is the sum of those times the estimates.
+    """
+    used = derivatives != 0
+    terms = derivatives * np.nan_to_num(parts.estimate)
+    plain = (used.sum(axis=1) == 1) | (used * np.abs(np.abs(derivatives) - 1) < _SAME).all(axis=1)
+    linear = plain & (np.abs(terms.sum(axis=1) - value) < _SAME * np.abs(terms).sum(axis=1))
+    ends = [derivatives * np.where(used, bound - parts.estimate, 0) for bound in (parts.least, parts.most)]
+    least, most = (value + nearer(*ends).sum(axis=1) for nearer in (np.minimum, np.maximum))
+    return np.where(linear, least, -np.inf), np.where(linear, most, np.inf)
 
 
 def respondents_behind(assessment: Assessment, used: Floats) -> Domains:

@@ -1,22 +1,26 @@
 """From column names to estimands in every domain."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
 
-from steelyard.errors import SteelyardError, unknown
+from steelyard.errors import Option, SteelyardError, unknown
 from steelyard.numerics.core.arrays import Floats, Mask, sums
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.numerics.estimands.known import Known
+from steelyard.numerics.estimands.named_limits import Kind, NamedLimits
 from steelyard.numerics.estimands.proportion import Proportion
 from steelyard.survey.data import checks
 from steelyard.survey.data.declarations import Key, LevelColumns, Missing
 from steelyard.survey.data.frame import names, rows_of
 from steelyard.survey.data.levels import Coded, combine, match, occurring
+from steelyard.survey.estimates.population import Population
 from steelyard.survey.estimates.replication import Replication
+from steelyard.survey.steps.calibration import CalibrationStep
 from steelyard.survey.steps.pipeline import Pipeline
 
 MOST_LEVELS = 1_000
@@ -57,11 +61,19 @@ class Request:
         return names(self.by)
 
     @cached_property
+    def _cells(self) -> Coded | None:
+        """The combination of `by` in every row."""
+        return (
+            combine([self.pipeline.frame.coded(name) for name in self.by_columns])
+            if self.by_columns
+            else None
+        )
+
+    @cached_property
     def domains(self) -> Coded | None:
         """The combinations of `by` that respondents have."""
-        if not self.by_columns:
+        if (found := self._cells) is None:
             return None
-        found = combine([self.pipeline.frame.coded(name) for name in self.by_columns])
         respondent = self.pipeline.data.status.respondent
         if respondent.all():
             return found
@@ -71,14 +83,32 @@ class Request:
     def levels(self) -> list[tuple]:
         return [()] if self.domains is None else self.domains.levels
 
+    @cached_property
+    def _respondents(self) -> Domains:
+        codes = None if self.domains is None else self.domains.codes
+        return Domains(self.pipeline.data.status.respondent, codes, len(self.levels))
+
+    @cached_property
+    def _population(self) -> Population:
+        return Population(self.pipeline, self.by_columns, self._respondents, self._cells)
+
+    def _known(self, reported: Floats | None, x: str | None = None) -> Known:
+        """Only the robust method asks."""
+        return replace(self._population.known(x), reported=reported) if self.variance == "robust" else Known()
+
+    def _reported(self, y: str, domains: Domains) -> Floats | None:
+        """The values before the steps, if any step changed them."""
+        if y not in self.pipeline.values:
+            return None
+        given = self.pipeline.data.frame
+        return np.where(domains.inside, given.values(y) if y in given.columns else np.nan, 0)
+
     def _having(self, present: Mask, columns: list[str], missing: str) -> tuple[Domains, Floats]:
         """The respondents with a value, and the number without one in each domain."""
-        respondent = self.pipeline.data.status.respondent
-        domains = Domains(
-            respondent & present, None if self.domains is None else self.domains.codes, len(self.levels)
-        )
-        if not (blank := respondent & ~present).any():
+        domains = self._respondents
+        if not (blank := domains.inside & ~present).any():
             return domains, np.zeros(domains.count)
+        domains = replace(domains, inside=domains.inside & present)
         if (self.missing or missing) == "refuse":
             weights, frame = np.abs(self.pipeline.weights), self.pipeline.frame
             name = next(name for name in columns if (frame.blank(name) & blank).any())
@@ -102,11 +132,10 @@ class Request:
             for field, name in fields.items()
         }
         sources = {field: name for field, name in fields.items() if name in self.pipeline.values}
-        return Item(
-            {"variable": y if x is None else f"{y} / {x}"}, make(domains, **arrays, sources=sources), blanks
-        )
+        estimand = make(domains, **arrays, sources=sources, known=self._known(self._reported(y, domains), x))
+        return Item({"variable": y if x is None else f"{y} / {x}"}, estimand, blanks)
 
-    def shares(self, y: str, level: Any) -> Iterator[Item]:
+    def shares(self, y: str, level: Any, limits: Kind | None = None) -> Iterator[Item]:
         """The proportion at each level of a column, or at those named. A 1/0 column has only the level 1."""
         column = self.pipeline.frame.coded(y)
         domains, blanks = self._having(~self.pipeline.frame.blank(y), [y], "skip")
@@ -124,6 +153,24 @@ class Request:
             for name, index in chosen.items():
                 if index < 0 and not (binary and name in (0, 1)):
                     raise unknown(t"level of {y:column}:", name, column.levels)
+        reported = self._reported(y, domains)
+        changed = None if reported is None else domains.inside & (reported != self.pipeline.frame.values(y))
         for name, index in chosen.items():
-            share = Proportion(domains, 1.0 * (domains.inside & (column.codes == index)))
+            trait = 1.0 * (domains.inside & (column.codes == index))
+            if limits is None:
+                known = self._known(None if changed is None else np.where(changed, np.nan, trait))
+                share = Proportion(domains, trait, known=known)
+            else:
+                share = self._with_limits(domains, trait, limits)
             yield Item({"variable": y, "level": name}, share, blanks)
+
+    def _with_limits(self, domains: Domains, trait: Floats, limits: Kind) -> Proportion:
+        if self.variance == "posterior":
+            raise SteelyardError(
+                t"{Option('limits', limits)} needs the design's standard error, which "
+                t"{Option('variance', 'posterior')} does not give. Leave out one of them."
+            )
+        calibrated = self.pipeline.of_kind(CalibrationStep)
+        return NamedLimits(
+            domains, trait, limits, int(self._respondents.inside.sum()) if calibrated else None
+        )

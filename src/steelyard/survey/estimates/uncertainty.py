@@ -11,6 +11,7 @@ from steelyard.numerics.core.arrays import Floats, Mask, divide
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Estimand, Evidence
 from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.estimands.known import within
 from steelyard.numerics.variance.covariance import Covariance, Linearised, Posterior, Replicated, Rescaled
 from steelyard.numerics.variance.posterior import posterior_spread
 from steelyard.survey.data import checks
@@ -29,7 +30,11 @@ _CANCELLED = 1e-12
 
 @dataclass
 class Figures:
-    """The figures of some estimates, and why any are absent."""
+    """The figures of some estimates, and why any are absent.
+
+    `below` and `above` are the limits less the estimate, before the bounds `least` and `most` cut them short. A bound on
+    one estimate does not narrow the error of a function of several, so functions start from the uncut limits.
+    """
 
     estimate: Floats
     se: Floats
@@ -38,6 +43,10 @@ class Figures:
     df: Floats
     deff: Floats
     notes: Any  # an array of texts, with None where there is nothing to say
+    below: Floats
+    above: Floats
+    least: Floats
+    most: Floats
 
     @classmethod
     def joined(cls, parts: Sequence[Figures]) -> Figures:
@@ -45,7 +54,7 @@ class Figures:
 
     def withhold(self, where: Mask, reason: str, *, keep_se: bool = False) -> None:
         if where.any():
-            self.lower[where] = self.upper[where] = np.nan
+            self.lower[where] = self.upper[where] = self.below[where] = self.above[where] = np.nan
             self.notes[where] = [reason]
             if not keep_se:
                 self.se[where] = self.deff[where] = np.nan
@@ -82,6 +91,8 @@ class Assessment:
         self.pipeline, self.estimands, self.confidence = pipeline, estimands, confidence
         self._replicator = replicator(pipeline, variance)
         self.method: str = variance if self._replicator is None else self._replicator.method
+        if self.method == "robust" and any(estimand.needs_textbook_variance for estimand in estimands):
+            self.method = "linearization"
         values = [estimand.value(pipeline.weights) for estimand in estimands]
         self._proxies = [
             estimand if self.method == "posterior" else estimand.proxy(value)
@@ -154,13 +165,24 @@ class Assessment:
             weights, value, centre, spread, self.method, confidence, self._census(domains, value)
         )
         deff = self.design_effect(domains, influence.weight, spread.se**2)
-        figures = Figures(value, *estimand.limits(evidence), spread.df, deff, np.full(domains.count, None))
-        figures.notes[:] = [self._note]
+        figures = self._figures(estimand, evidence, deff)
         if self._reason is not None:
             figures.withhold(np.ones(domains.count, bool), self._reason)
         else:
             self._withhold_unsupported(figures, estimand, evidence, influence.weight, clusters)
         return figures
+
+    def _figures(self, estimand: Estimand, evidence: Evidence, deff: Floats) -> Figures:
+        value, (se, lower, upper) = evidence.value, estimand.limits(evidence)
+        below, above, notes = lower - value, upper - value, np.full(len(value), None)
+        notes[:] = [self._note]
+        if self.method == "robust":
+            least, most = (bound.clip(*estimand.possible) for bound in estimand.bounds(evidence))
+            lower, upper = within((least, most), value, lower, upper)
+        else:
+            least, most = (np.full(len(value), end, float) for end in estimand.possible)
+            lower, upper = lower.clip(least, most), upper.clip(least, most)
+        return Figures(value, se, lower, upper, evidence.spread.df, deff, notes, below, above, least, most)
 
     def _census(self, domains: Domains, value: Floats) -> Mask:
         """The domains that were observed whole."""
