@@ -134,3 +134,9 @@ def test_a_note_in_a_table_names_the_flag(survey, command):
 def test_weights_that_replaced_the_design_weights_are_not_replayed(survey, command):
     command(f"weight sample.csv {STEPS} --method raking --name w --overwrite -o out.csv")
     assert "cannot be replayed" in command("estimate out.csv --weight w --total y", fails=True)
+
+
+def test_limits_by_name_apply_to_the_proportions_alone(fit, command):
+    flags = "--mean y --proportion region --limits korn-graubard --format csv"
+    rows = command(f"estimate sample.csv {STEPS} {flags}").rows
+    agree(rows, fit.mean("y"), fit.proportion("region", limits="korn-graubard"))

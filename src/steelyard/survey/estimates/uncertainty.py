@@ -32,8 +32,8 @@ _CANCELLED = 1e-12
 class Figures:
     """The figures of some estimates, and why any are absent.
 
-    `below` and `above` are the limits less the estimate, before the bounds `least` and `most` cut them short. A bound on
-    one estimate does not narrow the error of a function of several, so functions start from the uncut limits.
+    `below` and `above` are the limits less the estimate, before the bounds `least` and `most` cut them short.
+    A bound on one estimate does not narrow the error of a function of several, so functions start from those.
     """
 
     estimate: Floats
