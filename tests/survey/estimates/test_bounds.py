@@ -12,7 +12,13 @@ from steelyard.survey.steps.step import Step
 
 # Eight of twelve units, whose values sum to 309.
 EIGHT = pl.DataFrame(
-    {"y": [1.0, 1, 2, 1, 2, 1, 1, 300], "x": [2.0, 1, 3, 1, 2, 2, 1, 3], "has": [1] + [0] * 7, "N": 12, "w": 1.5}
+    {
+        "y": [1.0, 1, 2, 1, 2, 1, 1, 300],
+        "x": [2.0, 1, 3, 1, 2, 2, 1, 3],
+        "has": [1] + [0] * 7,
+        "N": 12,
+        "w": 1.5,
+    }
 ).with_columns(loss=-pl.col("y"), mixed=pl.col("y") - 1.5, lacks=1 - pl.col("has"))
 COUNTED = {
     "counts": lambda df: sy.Sample(df, fpc="N"),
@@ -58,7 +64,7 @@ def test_weights_on_another_scale_tell_only_the_sign(weights):
     for each in (sample, sample.calibrate(sy.Targets(size=sum(weights)))):
         assert each.total("y").lower == 0
         assert_allclose(limits(each.proportion("has")), limits(sample.proportion("has")))
-        assert each.proportion("has").upper > 0.45
+        assert each.proportion("has").lower < 0.01
 
 
 @pytest.mark.parametrize("factor", [1e-3, 2 / 3, 0.9, 1e4])
@@ -99,7 +105,8 @@ def test_a_ratio_of_positive_values_has_a_positive_lower_limit():
     table = sample.ratio("y", "x")
     assert table.lower == 0.5  # the least that a respondent has
     assert_allclose(limits(sample.ratio("loss", "x")), -limits(table)[::-1])
-    assert_allclose(limits(sample.ratio("y", "loss")), -1)
+    negated = sy.Sample(EIGHT.with_columns(-pl.col("x")))
+    assert_allclose(limits(negated.ratio("y", "x")), -limits(table)[::-1])
     assert sample.ratio("mixed", "x").lower < 0
     assert sample.mean("y").lower == 1
 
@@ -163,9 +170,19 @@ def test_no_bound_excludes_the_truth_and_no_limit_passes_its_estimate(seed):
         groups, seen = population.group_by(by), sample.to_frame().filter(pl.col("final_weight") > 0)
         for name in ("y", "has"):
             total, mean = sample.total(name, by=by), sample.mean(name, by=by)
-            assert (total.lower >= seen.group_by(by).sum().sort(by)[name].to_numpy() - 1e-9)[total.se > 0].all()
+            assert (total.lower >= seen.group_by(by).sum().sort(by)[name].to_numpy() - 1e-9)[
+                total.se > 0
+            ].all()
             for table, truth in ((total, groups.sum()), (mean, groups.mean())):
                 truth, figures = truth.sort(by)[name].to_numpy(), table.basis.assessment.figures
                 assert (figures.least - 1e-9 <= truth).all() and (truth <= figures.most + 1e-9).all()
-        for table in (total, mean, sample.ratio("y", "x", by=by), sample.quantile("y", by=by), sample.gini("y", by=by)):
-            assert not ((table.lower > table.estimate) | (table.upper < table.estimate) | (table.lower < 0)).any()
+        for table in (
+            total,
+            mean,
+            sample.ratio("y", "x", by=by),
+            sample.quantile("y", by=by),
+            sample.gini("y", by=by),
+        ):
+            assert not (
+                (table.lower > table.estimate) | (table.upper < table.estimate) | (table.lower < 0)
+            ).any()

@@ -65,7 +65,9 @@ def exact(hits, size):
 
 def test_the_nchs_caps_the_effective_size_at_the_respondents():
     df = pl.DataFrame({"y": [1] * 9 + [0] + [1] + [0] * 9, "h": [1] * 10 + [2] * 10})
-    capped, free = (sy.Sample(df, strata="h").proportion("y", limits=kind) for kind in ("nchs", "korn-graubard"))
+    capped, free = (
+        sy.Sample(df, strata="h").proportion("y", limits=kind) for kind in ("nchs", "korn-graubard")
+    )
     assert (capped.lower, capped.upper) == pytest.approx(exact(10, 20))
     assert capped.lower < free.lower < free.upper < capped.upper
 
