@@ -117,6 +117,8 @@ def _uncertainty(pipeline: Pipeline, estimates: Sequence[Estimates], labels: Lab
             for item in table.basis.items
         )
         yield from dict.fromkeys(filter(None, described))
+        if any(table.basis.assessment.is_cut_short for table in plain):
+            yield "Limits were kept within the values that the respondents' own answers leave possible."
         if any(table.basis.coefficients is not None for table in based):
             yield "Differences and other functions of estimates got theirs by the delta method."
         if pipeline.data.columns.fpc:

@@ -150,6 +150,12 @@ def test_bounds_do_not_shorten_the_interval_of_a_function():
     assert_allclose(limits(root), limits(free_root), rtol=1e-6)
 
 
+def test_the_report_says_when_a_bound_was_reached():
+    sample = sy.Sample(EIGHT, fpc="N")
+    assert "Limits were kept within" in sample.report(estimates=sample.total("y"))
+    assert "Limits were kept within" not in sample.report(estimates=sample.total("mixed"))
+
+
 def test_sums_and_multiples_keep_their_bounds():
     table = sy.Sample(two_groups(), strata="g", fpc="N").total("y", by="g")
     both = table.transform(lambda t: [t.sum(), t[0] / 1000, -t[1]])

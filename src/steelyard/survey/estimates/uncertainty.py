@@ -115,6 +115,15 @@ class Assessment:
     def replicate_count(self) -> int:
         return 0 if self._replicated is None else len(self._replicated.scales)
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether a bound took the place of one of the robust method's limits."""
+        figures = self.figures
+        moved = (figures.lower - figures.estimate > figures.below) | (
+            figures.upper - figures.estimate < figures.above
+        )
+        return self.method == "robust" and bool(moved.any())
+
     def covariance(self) -> Covariance:
         weights, plain = self.pipeline.weights, np.concatenate(self._plain)
         inner: Covariance
