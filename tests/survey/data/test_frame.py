@@ -65,6 +65,14 @@ def test_every_numeric_type_gives_floats(column):
     np.testing.assert_array_equal(frame.values("x"), np.array([1, np.nan, 0]), strict=True)
 
 
+@pytest.mark.parametrize("repeats", [1, 1_000])
+def test_short_and_long_text_is_coded_alike(repeats):
+    cells = ["é", "b", None, "", "B", "\U0001f600", "\uff21", "b"] * repeats
+    coded = frame_of(pl.Series(cells)).coded("x")
+    assert coded.levels == ["", "B", "b", "é", "\uff21", "\U0001f600", None]
+    assert [coded.levels[code] for code in coded.codes] == cells
+
+
 def test_objects_may_mix_numbers_and_text():
     assert frame_of(pd.Series(["b", 1, None, "a"])).coded("x").levels == [1, "a", "b", None]
     for column, message in [

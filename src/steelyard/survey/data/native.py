@@ -17,6 +17,7 @@ from steelyard.numerics.core.arrays import Ints, per
 from steelyard.survey.data.levels import Coded, float_levels, label_numbers, occurring
 
 _SMALL_FRAME = 50_000  # cells, which are copied faster than their columns are picked out
+_SHORT_TEXT = 2_000  # rows, which Python codes before polars has planned its three queries
 
 
 def without_repeated_names(df: Any) -> Any:
@@ -108,6 +109,8 @@ def coded(df: Any, name: str) -> Coded | None:
 
 def _coded_polars(column: pl.Series) -> Coded | None:
     dtype = column.dtype
+    if isinstance(dtype, pl.String) and len(column) <= _SHORT_TEXT:
+        return _coded_text(column.to_list())
     if isinstance(dtype, pl.String | pl.Null):
         column = column.cast(pl.Categorical(pl.Categories.random()))
     elif not isinstance(dtype, pl.Enum | pl.Categorical):
@@ -121,6 +124,13 @@ def _coded_polars(column: pl.Series) -> Coded | None:
     levels = column[per(codes, np.arange(len(codes)))].to_list()
     order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps
     return Coded(np.argsort(order).take(codes), [levels[index] for index in order])
+
+
+def _coded_text(cells: list[Any]) -> Coded:
+    found = set(cells)
+    levels = sorted(found - {None}) + [None] * (None in found)
+    places = {level: place for place, level in enumerate(levels)}
+    return Coded(np.fromiter(map(places.__getitem__, cells), np.intp, len(cells)), levels)
 
 
 def _coded_pandas(column: Any, name: str) -> Coded:
