@@ -63,7 +63,8 @@ class ClassAdjustment:
         taken = gain * self.receivers
         shift = self._involved - taken
         matrix = ConstraintMatrix.from_margins([Margin(self.classes, self.count)], np.zeros((0, len(gain))))
-        response_shift = -taken if self.is_response else shift
+        # Eligibility is settled before anyone responds, so a response does not move that adjustment.
+        response_shift = -taken if self.is_response else np.zeros(len(gain))
         return Derivative(matrix, gain, after * self.receivers, shift, response_shift, disjoint=True)
 
 
