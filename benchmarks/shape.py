@@ -73,11 +73,16 @@ def report(group: str, recipes: list[str], found: dict[str, np.ndarray]) -> None
     noise = np.std([gmean(each) for each in again], axis=0)
     for name, column, se in list(zip(recipes, table.T, noise))[1:]:
         worst = f"{column.max():.3f} ({list(found)[column.argmax()]})"
-        print(f"| {group} | {name} | {gmean(column):.3f} ± {se:.3f} | {column.min():.3f} | {worst} |", flush=True)
+        print(
+            f"| {group} | {name} | {gmean(column):.3f} ± {se:.3f} | {column.min():.3f} | {worst} |",
+            flush=True,
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--data", type=Path, help="the folder of real populations")
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)

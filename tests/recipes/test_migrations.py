@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 import steelyard as sy
 from steelyard.cli import main
 from steelyard.recipes import target_shares
+from steelyard.recipes.record import Record
+from steelyard.recipes.targets_file import read_targets
 
 STORED = Path(__file__).parents[1] / "data/format1"
 CASES = sorted(path.name.partition(".")[0] for path in STORED.glob("*.steelyard.toml"))
@@ -111,3 +113,16 @@ def test_an_old_targets_file_with_a_shape_gives_the_weights_that_it_gave():
     start, _, end = Path("shape.toml").read_text().partition("[[calibration]]")
     Path("old.toml").write_text(f'{start}[[calibration]]\ntargets = "old.csv"\n{end[end.index("[[est") :]}')
     assert_allclose(sy.Recipe.load("old.toml").run().weights, stored("shape.csv", "final_weight"), rtol=1e-8)
+
+
+def test_a_new_record_does_not_repeat_the_units_that_an_old_targets_file_shows():
+    Path("old.csv").write_text(tomllib.loads(Path("shape.csv.steelyard.toml").read_text())["targets"][0])
+    design = "--weight w --strata h --respondent r"
+    assert main(f"weight sample.csv {design} --targets old.csv -o new.csv".split()) == 0
+    assert main(["estimate", "new.csv", "--weight", "final_weight", "--total", "y"]) == 0
+
+    [(_, recorded)] = Record.load(Path("new.csv")).weighting(Path("new.csv")).calibrations
+    old, new, x = read_targets("old.csv").shape["x"], recorded.shape["x"], stored("population.csv", "x")
+    assert max(old) == pytest.approx(x.max()) and max(new) < 0.99 * x.max()
+    assert min(new.values()) >= 5 and sum(new.values()) == len(x)
+    assert sum(value * count for value, count in new.items()) == pytest.approx(x.sum())

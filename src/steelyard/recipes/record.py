@@ -34,7 +34,7 @@ def record_path(weighted_file: Path) -> Path:
 
 
 def _text(section: CalibrationSection, targets: Targets) -> str:
-    used = targets._for_tight_shape() if section.tight_shape else targets
+    used = targets._as_balanced(bool(section.tight_shape))
     return to_text(used.replace(size=used.size))
 
 

@@ -95,6 +95,21 @@ class Bands:
         return Bands(self.edges, counts, counts * means)
 
 
+def pooled(points: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """A distribution of whole units, in which each band that holds a rare value is replaced by its mean."""
+    points, counts = points[counts > 0], counts[counts > 0]
+    rare = counts < LEAST_UNITS
+    if not rare.any():
+        return points, counts
+    # To count fewer units at a common value keeps the list short, and can only make the outer bands safer.
+    edges = Bands.of(np.repeat(points, np.minimum(counts, LEAST_UNITS).astype(int))).edges
+    band = np.searchsorted(edges, points, side="right") - 1
+    sizes, totals, rarities = (sums(band, each, len(edges)) for each in (counts, counts * points, 1.0 * rare))
+    merged = rarities > 0
+    kept = ~merged[band]
+    return np.append(points[kept], (totals / sizes)[merged]), np.append(counts[kept], sizes[merged])
+
+
 def _cuts(values: Floats) -> np.ndarray:
     """The number of the sorted values below each band."""
     size = len(values)

@@ -10,7 +10,7 @@ import numpy as np
 
 from steelyard.errors import Message, SteelyardError, listing, unknown
 from steelyard.numerics.core.arrays import Floats, sums
-from steelyard.numerics.weighting.bands import Bands
+from steelyard.numerics.weighting.bands import Bands, pooled
 from steelyard.numerics.weighting.shape import summarise
 from steelyard.survey.data.checks import is_pair
 from steelyard.survey.data.frame import Frame, names, show
@@ -131,8 +131,13 @@ class Targets:
         outdated: dict[str, Any] = {"_unit_shape": {}} if "shape" in changes else {}
         return dataclasses.replace(self, **unstated | outdated | changes)
 
-    def _for_tight_shape(self) -> Targets:
-        return self.replace(shape=self._unit_shape) if self._unit_shape else self
+    def _as_balanced(self, tight: bool) -> Targets:
+        """With the shapes that a calibration uses and its record keeps. Only tight ones may show single units."""
+        if tight:
+            shape = self._unit_shape or self.shape
+        else:
+            shape = {name: _without_units(table, self.size) for name, table in self.shape.items()}
+        return self if shape == self.shape else self.replace(shape=shape)
 
     @classmethod
     def from_frame(
@@ -189,6 +194,12 @@ class Targets:
 
 def _points(values: Floats, counts: Floats) -> dict[float, float]:
     return dict(zip(values.tolist(), counts.tolist()))
+
+
+def _without_units(shape: Mapping[float, float], size: float | None) -> Mapping[float, float]:
+    points, counts = np.array(list(shape.items())).T
+    counts_units = counts.sum() == size and not (counts % 1).any()
+    return _points(*pooled(points, counts)) if counts_units else shape
 
 
 def damaged_bands(name: str, fault: Message) -> SteelyardError:

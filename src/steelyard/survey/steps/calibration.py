@@ -77,12 +77,12 @@ def calibrate(
     data, frame, incoming = pipeline.data, pipeline.frame, pipeline.current
     _check_incoming(incoming, targets)
     counted = _counted(data, incoming, targets)
-    targets = targets._for_tight_shape() if tight_shape else targets
+    targets = targets._as_balanced(tight_shape)
     shaped = list(targets.shape) if shape is None else names(shape or None)
     if shaped and targets.size is None:
         raise SteelyardError("`shape` needs the population size. Give the targets a `size`.")
     sampled = data.weights * (counted | data.status.lost)
-    matrix, constraints = match_targets(frame, targets, counted, shaped, sampled)
+    matrix, constraints = match_targets(frame, targets, counted, shaped, sampled, tight=tight_shape)
 
     margins = np.array([each.kind in ("size", "count") for each in constraints])
     operation = operation_on(
@@ -98,6 +98,9 @@ def calibrate(
         keep_scale=keep_scale,
         households=None if household is None else frame.crossed(names(household), counted).codes,
     )
+    if method == "dirichlet" and shaped and not tight_shape:
+        # Respondents in a take-all stratum with nonresponse are a sample of its sizes too, and need balancing.
+        operation = replace(operation, certain=operation.enumerated)
     if method == "dirichlet" and variant is None and operation.burdened_by_certainty(incoming):
         operation = replace(operation, certain=operation.enumerated)
         result = replace(solved(operation, incoming, constraints), released=True)

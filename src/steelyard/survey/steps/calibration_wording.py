@@ -79,9 +79,8 @@ def _dirichlet(data: SampleData, step: ConstrainedStep) -> Iterator[str]:
     changes = ["no Dirichlet parameter was allowed below one half"]
     if options["targets"].counts:
         changes.insert(0, "the weights were first raked to the counts")
-    certain, enumerated = data.certain, data.enumerated
-    if (enumerated if result.released else certain).any():
-        changes.append(
-            f"certainty units{' in strata with full response' * result.released} kept their incoming weight"
-        )
+    held = data.enumerated if result.released else step.operation.certain
+    if held.any():
+        some = result.released or bool((held != data.certain).any())
+        changes.append(f"certainty units{' in strata with full response' * some} kept their incoming weight")
     yield f"Unlike in the published method, {series(changes)}."

@@ -83,7 +83,7 @@ def check_size(count: int, subject: str) -> None:
 
 
 def match_targets(
-    frame: Frame, targets: Targets, counted: Mask, shape: list[str], design: Floats
+    frame: Frame, targets: Targets, counted: Mask, shape: list[str], design: Floats, *, tight: bool = False
 ) -> tuple[ConstraintMatrix, list[Constraint]]:
     """The matrix on all the rows of the frame, and what each of its rows means. The size comes first.
 
@@ -147,7 +147,7 @@ def match_targets(
         else:
             values = frame.numbers(name, design > 0)
             points, sizes = values[design > 0], design[design > 0]
-        balance = balance_rows(values, points, sizes, targets.size, int(counted.sum()))
+        balance = balance_rows(values, points, sizes, targets.size, int(counted.sum()), tight=tight)
         for function, knot, variance in zip(balance.rows, balance.knots, balance.variance):
             if not (math.isnan(knot) and name in targets.totals):
                 dense.append(function)
