@@ -73,6 +73,13 @@ def test_short_and_long_text_is_coded_alike(repeats):
     assert [coded.levels[code] for code in coded.codes] == cells
 
 
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["a", "b"])])
+@pytest.mark.parametrize("name", ["^a$", "*"])
+def test_a_name_that_looks_like_a_pattern_is_a_name(name, dtype):
+    df = pl.DataFrame([pl.Series(name, ["b", None, "a"] * 1_000, dtype)])
+    assert Frame.of(df, copy=True).coded(name).levels == ["a", "b", None]
+
+
 def test_objects_may_mix_numbers_and_text():
     assert frame_of(pd.Series(["b", 1, None, "a"])).coded("x").levels == [1, "a", "b", None]
     for column, message in [

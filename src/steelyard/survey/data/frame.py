@@ -157,6 +157,10 @@ class _Given(Frame):
     def table(self) -> nw.DataFrame:
         return nw.from_native(native.without_repeated_names(self.df), eager_only=True)
 
+    @cached_property
+    def _enum_codes(self) -> Any:
+        return native.enum_codes(self.df)
+
     def _plain(self, name: str) -> np.ndarray | None:
         if name not in self._plain_columns:
             self._plain_columns[name] = native.plain_numbers(self.df, name)
@@ -171,9 +175,10 @@ class _Given(Frame):
         return self.table.get_column(name).cast(nw.Float64).to_numpy()
 
     def _read_labels(self, name: str) -> Coded:
-        if (plain := self._plain(name)) is not None:
-            return label_numbers(plain)
-        return native.coded(self.df, name) or _coded(self.table.get_column(name), name)
+        if coded := native.coded(self.df, name, lambda: self._enum_codes):
+            return coded
+        plain = self._plain(name)
+        return _coded(self.table.get_column(name), name) if plain is None else label_numbers(plain)
 
     def with_columns(self, columns: Mapping[str, Any], rows: Ints | None = None) -> Any:
         if self.is_pandas:

@@ -3,7 +3,7 @@
 Everything else about the caller's frame goes through narwhals, in `frame.py`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -61,8 +61,8 @@ def deep_copy(df: Any) -> Any:
 
 
 def _rebuilt(df: pl.DataFrame) -> pl.DataFrame:
-    """Polars has no deep copy, but joining two chunks makes one."""
-    return df.vstack(df.slice(0, 1)).rechunk().slice(0, df.height)
+    """Polars has no deep copy, but extending one row by all of them writes them anew."""
+    return df.slice(0, 1).extend(df).slice(1)
 
 
 @cache
@@ -93,7 +93,17 @@ def _whole_types() -> set[type]:
     return {pl.Boolean, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
 
 
-def coded(df: Any, name: str) -> Coded | None:
+def enum_codes(df: pl.DataFrame) -> pl.DataFrame:
+    """The codes of every Enum column, not copied. A query for each column would take a fifth of a small raking."""
+    return df.select_seq(_stored_enums())
+
+
+@cache
+def _stored_enums() -> pl.Expr:
+    return pl.selectors.enum().to_physical()
+
+
+def coded(df: Any, name: str, enums: Callable[[], pl.DataFrame]) -> Coded | None:
     """The levels of a column of categories or text, or None for a column that narwhals reads as well.
 
     Narwhals cannot give the codes that a categorical column already holds. Recoding a million rows through it takes
@@ -101,25 +111,27 @@ def coded(df: Any, name: str) -> Coded | None:
     three times as long over polars' text, and knows nothing of pandas' mixed objects, periods and intervals.
     """
     if nw.dependencies.is_polars_dataframe(df):
-        return _coded_polars(df.get_column(name))
+        return _coded_polars(df.get_column(name), enums)
     if nw.dependencies.is_pandas_dataframe(df) and (column := df[name]).dtype.kind not in "biuf":
         return _coded_pandas(column, name)
     return None
 
 
-def _coded_polars(column: pl.Series) -> Coded | None:
-    dtype = column.dtype
+def _coded_polars(column: pl.Series, enums: Callable[[], pl.DataFrame]) -> Coded | None:
+    dtype, name = column.dtype, column.name
+    column = column.alias("")  # polars would take a name such as ^a$ for a pattern
     if isinstance(dtype, pl.String) and len(column) <= _SHORT_TEXT:
         return _coded_text(column.to_list())
     if isinstance(dtype, pl.String | pl.Null):
         column = column.cast(pl.Categorical(pl.Categories.random()))
     elif not isinstance(dtype, pl.Enum | pl.Categorical):
         return None
-    stored, gaps = column.to_physical(), column.has_nulls()
+    gaps = column.has_nulls()
     if isinstance(dtype, pl.Enum):
-        levels = dtype.categories.to_list() + [None] * gaps
+        stored, levels = enums().get_column(name).alias(""), dtype.categories.to_list() + [None] * gaps
         return occurring((stored.cast(int).fill_null(len(levels) - 1) if gaps else stored).to_numpy(), levels)
     # These codes follow the order in which polars met the levels, with any missing value first.
+    stored = column.to_physical()
     codes = label_numbers((stored.cast(int).fill_null(-1) if gaps else stored).to_numpy()).codes
     levels = column[per(codes, np.arange(len(codes)))].to_list()
     order = sorted(range(gaps, len(levels)), key=levels.__getitem__) + [0] * gaps
