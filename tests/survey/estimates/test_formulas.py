@@ -66,3 +66,11 @@ def test_in_a_census_units_of_unknown_eligibility_add_the_variance_of_nonrespond
     subsampling = size * np.sqrt((1 - len(seen) / size) * seen.var() / len(seen))
     for variance in ("linearization", "jackknife"):
         assert sample.total("y", variance=variance).se == pytest.approx(subsampling, rel=0.01)
+
+
+def test_the_posterior_of_a_total_and_a_mean_has_the_variance_of_the_dirichlet():
+    weights, y = np.array([10.0, 20, 30, 40]), np.array([1.0, 7, 2, 4])
+    shares = stats.dirichlet(len(y) * weights / weights.sum())
+    se, sample = np.sqrt(y @ shares.cov() @ y), sy.Sample(pl.DataFrame({"w": weights, "y": y}), weight="w")
+    assert sample.mean("y", variance="posterior").se == pytest.approx(se)
+    assert sample.total("y", variance="posterior").se == pytest.approx(weights.sum() * se)

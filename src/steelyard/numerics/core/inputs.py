@@ -9,7 +9,7 @@ import numpy as np
 from steelyard.errors import Option, SteelyardError, listing
 from steelyard.numerics.core.arrays import Floats
 
-Seed = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 _MOST_VALUES = 10**9  # 8 GB of draws
 
 
