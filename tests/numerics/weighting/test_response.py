@@ -28,3 +28,10 @@ def test_the_derivatives_are_those_of_finite_differences(name):
     by_response = slopes(lambda factor: y @ adjustment.apply(weights, Replicate(response=factor)))
     for shift, expected in [(derivative.shift, by_weight), (derivative.response_shift, by_response)]:
         np.testing.assert_allclose(weights * (derivative.gain * y + shift * fitted), expected, atol=1e-3)
+
+
+def test_under_an_equal_split_a_unit_drawn_twice_takes_two_shares():
+    responded, times_drawn = np.array([True, True, True, False]), np.array([2.0, 1, 0, 1])
+    adjustment = ClassAdjustment(np.zeros(4, int), 1, ~responded, responded, equal=True)
+    shared = adjustment.apply(np.array([1.0, 4, 5, 6]) * times_drawn, Replicate(times_drawn))
+    np.testing.assert_allclose(shared, [8, 4, 0, 0])

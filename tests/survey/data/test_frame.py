@@ -80,6 +80,13 @@ def test_a_name_that_looks_like_a_pattern_is_a_name(name, dtype):
     assert Frame.of(df, copy=True).coded(name).levels == ["a", "b", None]
 
 
+def test_a_frame_with_objects_is_copied_too():
+    array = np.array([1.0, 2])
+    frame = Frame.of(pl.DataFrame({"x": array, "other": [object()] * 2}), copy=True)
+    array += 1
+    assert frame.values("x").tolist() == [1, 2]
+
+
 def test_objects_may_mix_numbers_and_text():
     assert frame_of(pd.Series(["b", 1, None, "a"])).coded("x").levels == [1, "a", "b", None]
     for column, message in [

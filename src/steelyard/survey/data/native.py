@@ -4,6 +4,7 @@ Everything else about the caller's frame goes through narwhals, in `frame.py`.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -48,8 +49,9 @@ def deep_copy(df: Any) -> Any:
     if nw.dependencies.is_pandas_dataframe(df):
         return df.copy()
     if nw.dependencies.is_polars_dataframe(df):
-        if df.height * df.width <= _SMALL_FRAME and pl.Object not in df.dtypes:
-            return _rebuilt(df)
+        if df.height * df.width <= _SMALL_FRAME:
+            with suppress(pl.exceptions.InvalidOperationError):  # a column of objects cannot be extended
+                return _rebuilt(df)
         # Only these types can lie over a NumPy array.
         exposed = df.select_seq(_numbers_and_times())
         copy = df.clone()
