@@ -1,6 +1,6 @@
 """What `shape` does to the error of a total: the figures of docs/choosing.md.
 
-    python benchmarks/shape.py --data FOLDER --samples 1000
+    python benchmarks/shape.py --data FOLDER --recipes shape --seed 1
 
 FOLDER holds the test bed that populations.py describes. Without it, only the paper's populations run.
 Every recipe sees the same samples, and its error is given over that of linear calibration.
@@ -70,9 +70,10 @@ def report(group: str, recipes: list[str], found: dict[str, np.ndarray]) -> None
     losses = [np.abs(each) ** power for each in found.values()]
     table = ratios(losses)
     again = [ratios(resampled(loss, seed) for loss in losses) for seed in range(RESAMPLES)]
-    noise = np.std([gmean(each) for each in again], axis=0)
-    for name, column, se in list(zip(recipes, table.T, noise))[1:]:
-        worst = f"{column.max():.3f} ({list(found)[column.argmax()]})"
+    noise, case_noise = np.std([gmean(each) for each in again], axis=0), np.std(again, axis=0)
+    for name, column, se, case_se in list(zip(recipes, table.T, noise, case_noise.T))[1:]:
+        at = column.argmax()
+        worst = f"{column[at]:.3f} ± {case_se[at]:.3f} ({list(found)[at]})"
         print(
             f"| {group} | {name} | {gmean(column):.3f} ± {se:.3f} | {column.min():.3f} | {worst} |",
             flush=True,
