@@ -229,7 +229,10 @@ def _for_people(table: Any) -> printing.Titled:
         return Table({name: table[name] for name in names})
 
     return [
-        ("errors (_se is the Monte Carlo error)", part(["truth", "failed", "note"], ["bias", "mae", "rmse"])),
+        (
+            "errors (_se is the Monte Carlo error)",
+            part(["truth", "failed", "note"], ["bias", "mae", "rmse", "reported"]),
+        ),
         (
             "intervals",
             part(["variance", "no_interval"], ["coverage", "too_low", "too_high", "length", "score"]),

@@ -32,11 +32,12 @@ class Simulation(Table):
     """One row for each recipe and estimate. A column ending in `_se` is the Monte Carlo error of the one before.
 
     `errors`, `lower` and `upper` hold each sample's estimate and limits less the truth, one row a table row.
+    `standard_errors` holds its standard error.
     """
 
     def __init__(self, rows: Sequence[Mapping[str, Any]], figures: Floats) -> None:
         super().__init__(Table.of_rows(rows).columns)
-        self.errors, self.lower, self.upper = figures
+        self.errors, self.lower, self.upper, self.standard_errors = figures
 
 
 def simulate(
@@ -83,7 +84,8 @@ def simulate(
         results = parallel.run(trial, count, workers=workers, executor=executor, progress=report)
 
     truth = np.tile(np.concatenate([table["estimate"] for table in truths]), len(recipes))
-    figures = np.stack([values for values, _ in results], axis=-1) - truth[:, None]
+    figures = np.stack([values for values, _ in results], axis=-1)
+    figures[:3] -= truth[:, None]
     rows: list[dict[str, Any]] = []
     for index, name in enumerate(recipes):
         reasons = Counter(failures[index] for _, failures in results if failures[index])
@@ -119,7 +121,7 @@ class _Total:
 
 @dataclass(frozen=True)
 class _Trial:
-    """One sample's estimates and limits, with NaN where there are none, and why each recipe failed if it did."""
+    """One sample's figures, with NaN where there are none, and why each recipe failed if it did."""
 
     plan: Plan
     drawer: Drawer
@@ -130,7 +132,7 @@ class _Trial:
 
     def __call__(self, index: int) -> tuple[Floats, list[str | None]]:
         drawn, sample = self.drawer.rows(self.seed, index), None
-        blocks = [[np.full((3, len(rows)), np.nan) for rows in self.positions] for _ in self.recipes]
+        blocks = [[np.full((4, len(rows)), np.nan) for rows in self.positions] for _ in self.recipes]
         failures: list[str | None] = [None] * len(self.recipes)
         for number, recipe in enumerate(self.recipes):
             try:
@@ -183,13 +185,13 @@ def _fill(block: Floats, rows: dict[tuple, int], table: Estimates) -> None:
         block[0, [row for key, row in rows.items() if (key[0], *key[2:]) in seen]] = 0
     known = [index for index, key in enumerate(table.keys) if key in rows]
     block[:, [rows[table.keys[index]] for index in known]] = [
-        table[name][known] for name in ("estimate", "lower", "upper")
+        table[name][known] for name in ("estimate", "lower", "upper", "se")
     ]
 
 
 def _summary(figures: Floats, truth: float, confidence: float) -> dict[str, float]:
     """The interval score is the length, plus 2 / (1 - confidence) times any miss."""
-    errors, lower, upper = figures
+    errors, lower, upper, se = figures
     estimated, bounded, rounding = ~np.isnan(errors), ~np.isnan(lower), 1e-9 * abs(truth)
     out: dict[str, float] = {
         "failed": int((~estimated).sum()),
@@ -201,6 +203,7 @@ def _summary(figures: Floats, truth: float, confidence: float) -> dict[str, floa
         "bias": errors,
         "mae": np.abs(errors),
         "rmse": errors**2,
+        "reported": se[~np.isnan(se)] ** 2,
         "coverage": ~(low | high),
         "too_low": low,
         "too_high": high,
@@ -211,7 +214,7 @@ def _summary(figures: Floats, truth: float, confidence: float) -> dict[str, floa
         mean, error = (
             (values.mean(), values.std(ddof=1) / len(values) ** 0.5) if len(values) > 1 else (np.nan, np.nan)
         )
-        if name == "rmse" and mean > 0:
+        if name in ("rmse", "reported") and mean > 0:
             mean, error = mean**0.5, error / (2 * mean**0.5)
         out |= {name: float(mean), f"{name}_se": float(error)}
     return out
