@@ -95,7 +95,7 @@ def _variance_method(pipeline: Pipeline, table: Estimates) -> str:
         return f"{_REPLICATES[method]} on {counted(len(scheme.scales), 'replicate')}{again}"
     text = "Taylor linearisation" + " through every weighting step" * bool(pipeline.steps)
     if method == "robust":
-        text += ", corrected for leverage, for skewness and for the part of the population's tail that a sample misses"
+        text += ", corrected for leverage and for any large units that were missed, with limits that allow for skewness"
     return text
 
 

@@ -43,7 +43,7 @@ def test_a_total_is_at_least_the_sum_observed(told_by):
 def test_a_known_size_bounds_means_shares_and_counts(told_by):
     sample = COUNTED[told_by](EIGHT)
     assert (sample.mean("y").lower, sample.mean("loss").upper) == pytest.approx((309 / 12, -309 / 12))
-    for table in (sample.proportion("has"), sample.mean("has")):
+    for table in (sample.proportion("has", confidence=0.98), sample.mean("has", confidence=0.98)):
         assert (table.lower, table.upper) == pytest.approx((1 / 12, 5 / 12))
     assert sample.total("has").lower == pytest.approx(1)
     assert sample.total("lacks").upper == pytest.approx(11)
@@ -135,7 +135,7 @@ def test_a_value_that_a_step_gave_was_not_observed():
     given = {name: EIGHT[name].cast(float).to_numpy() for name in ("y", "has")}
     filled = sample._with(sample._pipeline.then(Replacing(weights=sample.weights, values=given)))
     assert filled.total("y").lower == pytest.approx(307)
-    table = filled.proportion("has")
+    table = filled.proportion("has", confidence=0.98)
     assert table.lower < 1 / 12
     assert 5 / 12 < table.upper <= 6 / 12
 

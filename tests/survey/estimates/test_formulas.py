@@ -9,7 +9,7 @@ from scipy import stats
 
 import steelyard as sy
 from steelyard.numerics.estimands.domains import Domains
-from steelyard.numerics.estimands.intervals import Spread, binomial_limits, binomial_size
+from steelyard.numerics.estimands.intervals import Spread, binomial_limits, binomial_sizes
 from steelyard.numerics.estimands.quantile import Quantile
 
 
@@ -20,7 +20,7 @@ def test_korn_and_graubard_shrink_the_effective_size_for_few_degrees_of_freedom(
     hits, misses = 0.2 * size, 0.8 * size
     expected = [stats.beta.ppf(0.025, hits, misses + 1), stats.beta.ppf(0.975, hits + 1, misses)]
     spread = Spread.symmetric(np.array([se**2]), np.array([df]), 0.95)
-    assert_allclose(np.ravel(binomial_limits(share, binomial_size(share, spread, 0.95), 0.95)), expected)
+    assert_allclose(np.ravel(binomial_limits(share, binomial_sizes(share, spread, 0.95), 0.95)), expected)
 
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.9])

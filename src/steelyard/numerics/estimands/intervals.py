@@ -46,15 +46,18 @@ def logit_limits(share: Floats, spread: Spread) -> tuple[Floats, Floats]:
     return low, high
 
 
-def binomial_size(share: Floats, spread: Spread, confidence: float) -> Floats:
-    """The size of a binomial sample with this standard error, less an allowance for its degrees of freedom."""
-    allowance = (student(np.inf, confidence) / student(spread.df, confidence)) ** 2
-    return divide(np.abs(share * (1 - share)), spread.se**2) * allowance
+def binomial_sizes(share: Floats, spread: Spread, confidence: float) -> Floats:
+    """For each limit, the size of a binomial sample whose normal interval reaches as far.
+
+    With limits t se away, that is Korn and Graubard's effective size, less their allowance for the degrees of freedom.
+    """
+    reach = np.array([spread.below, spread.above]) / student(np.inf, confidence)
+    return divide(np.abs(share * (1 - share)), reach**2)
 
 
 def binomial_limits(share: Floats, size: Floats, confidence: float) -> tuple[Floats, Floats]:
-    """Clopper and Pearson's limits for a share of an effective sample size."""
+    """Clopper and Pearson's limits for a share of an effective sample size, or of one for each limit."""
     share, tail = np.clip(share, 0, 1), (1 - confidence) / 2
-    hits, misses = share * size, (1 - share) * size
-    low = np.where(share > 0, betaincinv(np.maximum(hits, NEGLIGIBLE), misses + 1, tail), 0.0)
-    return low, np.where(share < 1, betaincinv(hits + 1, np.maximum(misses, NEGLIGIBLE), 1 - tail), 1.0)
+    hits, misses = (np.broadcast_to(part * size, (2, *share.shape)) for part in (share, 1 - share))
+    low = np.where(share > 0, betaincinv(np.maximum(hits[0], NEGLIGIBLE), misses[0] + 1, tail), 0.0)
+    return low, np.where(share < 1, betaincinv(hits[1] + 1, np.maximum(misses[1], NEGLIGIBLE), 1 - tail), 1.0)

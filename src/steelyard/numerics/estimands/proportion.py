@@ -13,7 +13,7 @@ import numpy as np
 
 from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.estimands.estimand import Evidence, Limits
-from steelyard.numerics.estimands.intervals import NEGLIGIBLE, binomial_limits, binomial_size, logit_limits
+from steelyard.numerics.estimands.intervals import NEGLIGIBLE, binomial_limits, binomial_sizes, logit_limits
 from steelyard.numerics.estimands.known import Bounds
 from steelyard.numerics.estimands.ratio import Mean
 
@@ -33,7 +33,7 @@ class Proportion(Mean):
         share, spread, confidence = evidence.value, evidence.spread, evidence.confidence
         extreme = is_extreme(share) & ~evidence.census
         size = np.where(
-            extreme, self.domains.effective_size(evidence.weights), binomial_size(share, spread, confidence)
+            extreme, self.domains.effective_size(evidence.weights), binomial_sizes(share, spread, confidence)
         )
         binomial = usual = binomial_limits(share, size, confidence)
         if evidence.method == "posterior":

@@ -1,7 +1,7 @@
 """A quantile: the first value whose cumulative weight reaches a share.
 
 Its interval is Woodruff's (1952): the quantiles at the limits of the share that lies at or below the estimate. Its
-standard error is the length of that interval over 2 t.
+standard error is the length of that interval over 2 t, or under the robust method that of the share over the density.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +12,13 @@ lazy from scipy.special import betainc
 
 from steelyard.numerics.core.arrays import Floats, Mask, divide, sums
 from steelyard.numerics.estimands.estimand import Estimand, Evidence, Limits
-from steelyard.numerics.estimands.intervals import NEGLIGIBLE, Spread, binomial_limits, binomial_size, student
+from steelyard.numerics.estimands.intervals import (
+    NEGLIGIBLE,
+    Spread,
+    binomial_limits,
+    binomial_sizes,
+    student,
+)
 from steelyard.numerics.estimands.proportion import Proportion
 from steelyard.numerics.estimands.ranking import LEAST_SHARE, Ranking
 
@@ -52,9 +58,12 @@ class Quantile(Estimand):
 
     def influence(self, weights: Floats, value: Floats) -> Floats:
         """That of the share below, over the density."""
-        (low, high, between), below = self.window(weights), self.proxy(value)
-        sparsity = np.nan_to_num(divide(high - low, between))
-        return -below.influence(weights, below.value(weights)) * self.domains.by_row(sparsity)
+        below = self.proxy(value)
+        return -below.influence(weights, below.value(weights)) * self.domains.by_row(self._sparsity(weights))
+
+    def _sparsity(self, weights: Floats) -> Floats:
+        low, high, between = self.window(weights)
+        return np.nan_to_num(divide(high - low, between))
 
     def value_influence(self, name: str, weights: Floats, value: Floats) -> Floats:
         """It moves with the mean of the values around it."""
@@ -75,15 +84,20 @@ class Quantile(Estimand):
         high = np.where((spread.se == 0) & ~evidence.census, below + LEAST_SHARE, high)
         lower = np.minimum(self.ranking.quantile(evidence.weights, low), evidence.value)
         upper = np.maximum(self.ranking.quantile(evidence.weights, high), evidence.value)
-        return (upper - lower) / (2 * student(spread.df, evidence.confidence)), lower, upper
+        se = (upper - lower) / (2 * student(spread.df, evidence.confidence))
+        if evidence.method == "robust":  # its limits are cautious, and its standard error is not
+            linearised = spread.se * self._sparsity(evidence.weights)
+            se = np.where(linearised > 0, linearised, se)
+        return se, lower, upper
 
     def _binomial(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """The shares whose quantiles are the limits: centred on the share asked for, which ties do not move."""
         spread, below, confidence = evidence.spread, evidence.centre, evidence.confidence
         some_above = below < 1 - NEGLIGIBLE
         kish = self.domains.effective_size(evidence.weights)
-        size = np.where(some_above & (spread.se > 0), binomial_size(below, spread, confidence), kish)
-        low, high = binomial_limits(np.full(len(size), self.share), size, confidence)
+        size = np.where(some_above & (spread.se > 0), binomial_sizes(below, spread, confidence), kish)
+        # If the true share below the estimate is greater, the true quantile is less. So the two sides change places.
+        low, high = binomial_limits(np.full(len(kish), self.share), size[::-1], confidence)
         known = evidence.census | ((spread.se == 0) & some_above)
         return np.where(known, self.share, low), np.where(known, self.share, high)
 

@@ -46,6 +46,7 @@ class Scores:
     sampling: Floats
     response: Floats
     variance: Floats
+    of_targets: Floats  # the part of the variance that comes from the errors of targets
 
 
 class Linearization:
@@ -78,20 +79,27 @@ class Linearization:
         width = sum(term.matrix.shape[0] for term in self.terms)
         if count > 2 and width * (width + count) < _PASS_COST * count * len(codes) + _SMALL_JOB:
             return self._all_domains(influence, codes, count)
-        sampling, response, variance = np.zeros(len(codes)), np.zeros(len(codes)), np.zeros(count)
+        (sampling, response), (variance, of_targets) = np.zeros((2, len(codes))), np.zeros((2, count))
         for index in range(count):
             inside = codes == index
             one = self.whole(influence.times(inside))
             sampling[inside], response[inside] = one.sampling[inside], one.response[inside]
-            variance[index] = one.variance[0]
-        return Scores(sampling, response, variance)
+            variance[index], of_targets[index] = one.variance[0], one.of_targets[0]
+        return Scores(sampling, response, variance, of_targets)
+
+    def _of_targets(self, coefficients: dict[int, Floats], count: int) -> Floats:
+        variance = np.zeros(count)
+        for index, step in enumerate(self.steps):
+            if step.target_variance is not None:
+                variance += step.target_variance @ coefficients[index] ** 2
+        return variance
 
     def _backwards(self, influence: Influence) -> tuple[dict[int, Floats], Floats, Floats]:
         """Each step's coefficients B, the scores and the response scores, for one estimate."""
         coefficients, fitted = {}, {}
         u, values = influence.weight, dict(influence.values)
         for index, step in reversed(list(enumerate(self.steps))):
-            coefficients[index] = step.solve(step.matrix.dot(step.fit * _regressand(step, u, values)))
+            coefficients[index] = step.coefficients(_regressand(step, u, values))
             fitted[index] = step.predictors.tilt(coefficients[index])
             if index:
                 u = step.gain * u + step.shift * fitted[index]
@@ -110,12 +118,11 @@ class Linearization:
         parts = [squares.coefficients @ squares.totals(sampling) ** 2 for squares in self.design.squares]
         if self.response_variance is not None:
             parts.append(self.response_variance @ response**2)
-        for index, step in enumerate(self.steps):
-            if step.target_variance is not None:
-                parts.append(step.target_variance @ coefficients[index] ** 2)
+        parts.extend(of_targets := self._of_targets(coefficients, 1))
         direct = self.weights * influence.weight
         rounding = _CANCELLED * np.abs(parts).sum() + _ROUNDED_SCORES * (direct @ direct)
-        return Scores(sampling, response, np.array([sum(parts) if sum(parts) > rounding else 0.0]))
+        variance = np.array([sum(parts) if sum(parts) > rounding else 0.0])
+        return Scores(sampling, response, variance, np.minimum(of_targets, variance))
 
     def covariation(self, influence: Influence) -> Influence:
         """The covariance of one estimate with each final weight and each changed value.
@@ -186,11 +193,9 @@ class Linearization:
             magnitude += np.abs(square)
         if self.terms and self._levels:
             variance += ((sum(level.gram for level in self._levels) @ stacked) * stacked).sum(axis=0)
-        for index, step in enumerate(self.steps):
-            if step.target_variance is not None:
-                variance += step.target_variance @ coefficients[index] ** 2
+        variance += (of_targets := self._of_targets(coefficients, count))
         variance[variance < _CANCELLED_IN_DOMAINS * magnitude] = 0
-        return Scores(sampling, response, variance)
+        return Scores(sampling, response, variance, np.minimum(of_targets, variance))
 
     @cached_property
     def _levels(self) -> list[_Level]:

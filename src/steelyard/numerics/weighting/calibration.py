@@ -212,6 +212,6 @@ class Calibration:
             softness=result.softness,
             sample_targets=direct,
             target_variance=uncertainty if uncertainty.any() else None,
-            numeric=self.numeric,
+            numeric=None if self.trims else self.numeric,
             row_matrix=None if self.clustered else self.matrix,
         )

@@ -62,3 +62,7 @@ class Derivative:
     def solve(self, right: Floats) -> Floats:
         """The inverse, times a vector or the columns of a matrix."""
         return (right.T / self._class_totals).T if self.disjoint else self.basis @ (self.basis.T @ right)
+
+    def coefficients(self, u: Floats) -> Floats:
+        """B."""
+        return self.solve(self.matrix.dot(self.fit * u))

@@ -10,6 +10,7 @@ import numpy as np
 from steelyard.errors import Message, Option, SteelyardError, SteelyardWarning, listing
 from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.core.problem import Calibrated
+from steelyard.numerics.variance.sizes import SizeColumn
 from steelyard.numerics.weighting.calibration import Calibration
 from steelyard.numerics.weighting.weighted_dirichlet import CAP, Dirichlet
 from steelyard.survey.data import checks
@@ -110,6 +111,10 @@ def calibrate(
         _refuse_extrapolation(operation, constraints)
     step = CalibrationStep(
         weights=result.weights,
+        sizes={
+            name: SizeColumn(frame.values(name), targets.bands.get(name))
+            for name in [*targets.totals, *targets.ranges, *(name for name, _ in targets.totals_by)]
+        },
         options={"shape": shaped},
         notes=tuple(_notes(result)),
         operation=operation.with_range_errors(result),

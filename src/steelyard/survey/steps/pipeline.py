@@ -10,6 +10,7 @@ import numpy as np
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.variance.linearization import Linearization
 from steelyard.numerics.variance.robust import Robust
+from steelyard.numerics.variance.sizes import SizeColumn
 from steelyard.numerics.weighting.replicate import Values
 from steelyard.survey.data.frame import Frame, Revised
 from steelyard.survey.data.sample_data import SampleData
@@ -112,6 +113,10 @@ class Pipeline:
         derivatives = [part for step, incoming in self.with_incoming() for part in step.derivatives(incoming)]
         return Linearization(self.data.design, self.data.weights, derivatives, self.response_variance)
 
+    @property
+    def _size_columns(self) -> dict[str, SizeColumn]:
+        return {name: column for step in self.steps for name, column in step.sizes.items()}
+
     @cached_property
     def robust(self) -> Robust:
-        return Robust(self.linearization, self._response[1])
+        return Robust(self.linearization, list(self._size_columns.values()))

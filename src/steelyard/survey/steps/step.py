@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.core.newton import NoSolution
 from steelyard.numerics.variance.replay import Weighted
+from steelyard.numerics.variance.sizes import SizeColumn
 from steelyard.numerics.weighting.derivative import Derivative
 from steelyard.numerics.weighting.replicate import Replicate, Values
 from steelyard.survey.data.sample_data import SampleData
@@ -18,13 +19,14 @@ class Step:
     """One step of a sample: its name, the options that it was given, what it has to say, and what it gave.
 
     `weights` include those of ineligible rows, which count in a calibration to a frame. `values` are the columns
-    that this step changed, with NaN where they are still blank.
+    that this step changed, with NaN where they are still blank. `sizes` are the numeric columns whose totals it met.
     """
 
     name: ClassVar[str]
     listed: ClassVar[bool] = True  # whether users see it among the steps
     weights: Floats = field(repr=False)
     values: Values = field(default_factory=dict, repr=False)
+    sizes: Mapping[str, SizeColumn] = field(default_factory=dict, repr=False)
     options: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
