@@ -182,6 +182,19 @@ def test_repeated_steps_run_in_the_declared_order_and_replay_from_the_record(ext
     assert extended("estimate out.csv --weight final_weight --total y --format json") == direct
 
 
+def test_a_steps_columns_are_written_and_its_tables_printed(extended, survey, gaps):
+    assert "Filled blanks\nblank_row" in extended(f"weight {DESIGN} --fill y -o out.csv")
+    out = pl.read_csv("out.csv")
+    assert out["y"].null_count() == gaps["y"].null_count()
+    resumed = "estimate out.csv --weight final_weight --total"
+    assert "Filled blanks" in extended(f"{resumed} y")
+    (row,) = extended(f"{resumed} y --format json")
+    assert row["estimate"] == pytest.approx(out["final_weight"] @ out["y_filled"])
+    assert "Name the original column ('y')" in extended(f"{resumed} Y_filled", fails=True)
+    extended(f"weight {DESIGN} --fill y -o replicated.csv --replicate-weights bootstrap --replicate-count 5")
+    assert "y_filled" not in pl.read_csv("replicated.csv").columns
+
+
 def test_a_step_can_join_those_on_record_unless_it_changes_their_weights(extended, survey):
     survey.frame.with_columns(z=pl.when(pl.int_range(pl.len()) % 7 > 0).then("y")).write_csv("sample.csv")
     steps = f"{DESIGN} --targets targets.csv --clip y --clip-cutoffs y=30"

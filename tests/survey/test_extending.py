@@ -67,6 +67,28 @@ def test_replicates_repeat_the_step_and_the_report_describes_it(extended):
     assert fit.steps[-1].options == {"y": "y"} and "Blanks in y were filled" in fit.report()
 
 
+def test_changed_values_are_exported_beside_the_originals_but_never_with_replicate_weights(extended):
+    df = with_blanks()
+    fit = weighted(extended, df, near_targets(df))
+    out = fit.to_frame()
+    assert out["y"].equals(df["y"])
+    assert out["final_weight"] @ out["y_filled"] == pytest.approx(fit.total("y").estimate)
+    with pytest.warns(sy.SteelyardWarning, match="only as reported"):
+        replicates = fit.replicate_weights("jackknife")
+    with pytest.warns(sy.SteelyardWarning, match="'y_filled' wrong standard errors"):
+        assert "y_filled" not in fit.to_frame(replicates=replicates).columns
+    with pytest.raises(sy.SteelyardError, match="name of a step's column"):
+        fit.to_frame("y_filled")
+
+
+def test_a_report_shows_only_the_public_form_of_a_table_and_only_its_own_estimates(extended):
+    sample = extended(with_blanks(), weight="d")
+    page = sample.fill("y").report()
+    assert "<h3>Filled blanks</h3>" in page and "<td>80</td>" in page and "Blank row" not in page
+    with pytest.raises(sy.SteelyardError, match="other values of 'y'"):
+        sample.fill("y").report(estimates=sample.mean("y"))
+
+
 @pytest.mark.parametrize("variance", ["robust", "linearization", "posterior", "jackknife", "bootstrap"])
 def test_a_new_estimand_has_every_variance_method(extended, variance):
     sample = extended(survey(2400).with_columns(square=pl.col("z") ** 2), weight="d")

@@ -68,4 +68,5 @@ def estimate(
         if output:
             printing.write(tables, output, "estimand")
     printing.notes(run.notes)
-    printing.show(tables, format, "estimand")
+    # Programs that read the output get the estimates alone.
+    printing.show([*printing.of_steps(run.fit), *tables] if format == "text" else tables, format, "estimand")

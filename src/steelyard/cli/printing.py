@@ -19,6 +19,7 @@ lazy from steelyard.io.delimited import inert
 lazy from steelyard.io.writing import write_frame
 lazy from steelyard.survey.data.table import Table
 lazy from steelyard.survey.estimates.estimates import Estimates
+lazy from steelyard.survey.sample import Sample
 
 Format = Literal["text", "csv", "json"]
 FormatFlag = Annotated[Format, Parameter(help="How tables are printed. Default: text.")]
@@ -53,6 +54,10 @@ def notes(messages: Iterable[str]) -> None:
 
 def titled(estimates: Iterable[Estimates]) -> Titled:
     return [(table.kind, table) for table in estimates]
+
+
+def of_steps(fit: Sample) -> Titled:
+    return [(each.title, each.full) for each in fit._pipeline.tables]
 
 
 def stacked(tables: Titled, heading: str | None) -> dict[str, list[Any]]:

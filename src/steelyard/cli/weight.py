@@ -58,6 +58,7 @@ def weight(
         tables = [("weights", run.fit.weight_summary())]
         if any(step.name == "calibration" for step in run.fit.steps):
             tables.append(("targets", run.fit.balance()))
+        tables += printing.of_steps(run.fit)
     saved = flags.section(options.RecipeFilesSection).save_recipe
     written = [path for path in (recipe.output.output, recipe.report.report, saved) if path]
     printing.notes(run.notes)

@@ -18,6 +18,7 @@ from steelyard.recipes.specification import Specification
 from steelyard.survey.data.replicate_weights import ReplicateWeights
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.sample import Sample
+from steelyard.survey.steps import export
 
 
 def check_destinations(recipe: Specification, overwrite: bool) -> None:
@@ -68,14 +69,12 @@ def write_weighted_file(
 ) -> None:
     """The sample's file with its new columns, and beside it the record, completed by what describes them."""
     path, name = recipe.output.output, recipe.output.name or WEIGHT_COLUMN
-    if exported and name in exported.columns:
-        raise SteelyardError(t"{name:column} is also the name of a replicate weight. Choose another `name`.")
-    weights = fit.weights
-    new = {name: weights} | (exported.columns if exported else {})
+    weights, new = fit.weights, export.new_columns(fit._pipeline, name, exported)
     write_table(table, path, new, overwrite=overwrite, inputs=recipe.inputs)
     replace(
         record,
         column=name,
+        step_columns=list(export.of_steps(fit._pipeline)),
         weighted_rows=int(np.count_nonzero(weights)),
         weight_sum=float(weights.sum()),
         reading=_reading_back(path, table, recipe.reading),

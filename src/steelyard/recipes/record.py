@@ -46,12 +46,14 @@ class Record:
     `supplied` declares replicate weights that came with the sample, and `exported` those that were written.
     `weighted_rows` and `weight_sum` show whether the file still has all its rows.
     `changed_columns` are those that steps changed, which the file holds as they were before.
+    `step_columns` are those that the steps add, with the values after.
     """
 
     column: str = WEIGHT_COLUMN
     weighted_rows: int | None = None
     weight_sum: float | None = None
     changed_columns: list[str] = field(default_factory=list)
+    step_columns: list[str] = field(default_factory=list)
     targets: list[str] = field(default_factory=list)
     reading: ReadingSection = field(default_factory=ReadingSection)
     design: DesignSection = field(default_factory=DesignSection)

@@ -9,7 +9,8 @@ import polars as pl
 
 from steelyard.errors import Message, SteelyardError, listing
 from steelyard.io.layout import name_key
-from steelyard.recipes import variances
+from steelyard.recipes import estimating, variances
+from steelyard.recipes.columns import Roles
 from steelyard.recipes.record import Record, record_path
 from steelyard.recipes.sections import WEIGHT_COLUMN, StepSection, place_of
 from steelyard.recipes.specification import Specification
@@ -107,11 +108,24 @@ def resumption(recipe: Specification, path: Path) -> Resumption | None:
     """None unless the recipe starts from weights that a run wrote."""
     if (record := _record_for(recipe, path)) is None:
         return None
+    _refuse_step_columns(recipe, record)
     recipe = replace(
         recipe, reading=record.reading.under(recipe.reading), design=recipe.design.changed(weight=None)
     )
     resume = _from_replicates if _uses_replicates(recipe, record) else _from_steps
     return resume(recipe, record, path)
+
+
+def _refuse_step_columns(recipe: Specification, record: Record) -> None:
+    """Read from the file, changed values would pass for answers."""
+    roles = Roles()
+    estimating.add_roles([asked.changed(by=None, difference=None) for asked in recipe.estimates], roles)
+    written = set(map(name_key, record.step_columns))
+    if named := [name for name in roles.by_name if name_key(name) in written]:
+        raise SteelyardError(
+            t"{named[0]:column} was written by a step, which its standard error would ignore. Name the original "
+            t"column ({listing(map(repr, record.changed_columns))}): the steps are replayed on it."
+        )
 
 
 def _record_for(recipe: Specification, path: Path) -> Record | None:

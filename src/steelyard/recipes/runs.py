@@ -86,8 +86,8 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
             outputs.write_weighted_file(recipe, table, fit, exported, record, overwrite)
             if record.changed_columns:
                 notes.append(
-                    f"{recipe.output.output} holds {listing(map(repr, record.changed_columns))} unchanged. "
-                    "Estimates that steelyard makes from it replay the steps, but those of other programs do not."
+                    f"{recipe.output.output} holds {listing(map(repr, record.changed_columns))} as reported. Estimates "
+                    "that steelyard makes from it replay the steps. The standard errors of other programs ignore them."
                 )
         if recipe.report.report:
             labels = {name: table.codebook.column_labels.get(table.find(name), "") for name in roles.by_name}

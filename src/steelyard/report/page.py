@@ -59,6 +59,7 @@ def report(
         response=tables.response(pipeline),
         classes=tables.classes(pipeline, labels),
         targets=targets.grids(pipeline, labels),
+        steps=tables.of_steps(pipeline, labels),
         weights=tables.weights(summary),
         weight_plots=[
             _drawn(pipeline, "weights", None, labels),
@@ -89,6 +90,13 @@ def _check(pipeline: Pipeline, estimates: Sequence[Any], labels: Any) -> None:
                 t"Item {number} of `estimates` was made with other weights than this report describes. "
                 t"Estimate from the sample that you report on."
             )
+        theirs = table.basis.request.pipeline.values
+        for name in {item.labels["variable"] for item in table.basis.items}:
+            if not np.array_equal(theirs.get(name, []), pipeline.values.get(name, []), equal_nan=True):
+                raise SteelyardError(
+                    t"Item {number} of `estimates` was made with other values of {name:column} than this report "
+                    t"describes. Estimate from the sample that you report on."
+                )
 
 
 def _notices(pipeline: Pipeline) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,29 @@ def classes(pipeline: Pipeline, labels: Labels) -> Grid | None:
     ]
     merges = [label(for_readers(note), 2000) for note in step.class_names.notes(shown)]
     return Grid(["Class", "Sampled", "Respondents", "Weighted rate"], rows, notes=[*merges, *notes])
+
+
+def of_steps(pipeline: Pipeline, labels: Labels) -> list[Grid]:
+    """What the steps allow a report to show of their tables. Columns of words come first."""
+
+    def cell(name: str, value: Any) -> str:
+        if isinstance(value, float | int) and name in figures:
+            return percent(value) if name.endswith("share") else figure(value)
+        return "" if value is None else named(value, labels) if name == "variable" else label(value)
+
+    grids = []
+    for each in pipeline.tables:
+        if (table := each.public) is None:
+            continue
+        figures = [name for name, column in table.columns.items() if isinstance(column, np.ndarray)]
+        names = [*(name for name in table.columns if name not in figures), *figures]
+        rows = [[cell(name, row[name]) for name in names] for row in islice(table.rows(), MOST_ROWS)]
+        notes = [label(for_readers(note), 2000) for note in each.notes]
+        if len(table) > MOST_ROWS:
+            notes.append(f"The table shows the first {MOST_ROWS} of {len(table):,} rows.")
+        headings = [opening(name.replace("_", " ")) for name in names]
+        grids.append(Grid(headings, rows, len(names) - len(figures), notes, opening(label(each.title))))
+    return grids
 
 
 def weights(summary: Sequence[dict[str, Any]]) -> Grid:

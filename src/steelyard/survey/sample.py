@@ -41,7 +41,7 @@ from steelyard.survey.estimates.replication import Replication
 from steelyard.survey.estimates.request import Item, Request
 from steelyard.survey.estimates.uncertainty import replicator
 from steelyard.survey.methods import estimator, step
-from steelyard.survey.steps import calibration, diagnostics, nonresponse, trimming
+from steelyard.survey.steps import calibration, diagnostics, export, nonresponse, trimming
 from steelyard.survey.steps.pipeline import Pipeline
 from steelyard.survey.steps.step import Step
 
@@ -247,14 +247,18 @@ class Sample:
             )
         if self._pipeline.data.lone_reason is not None:
             raise SteelyardError(self._pipeline.data.lone_reason)
+        export.warn_of_changed_values(self._pipeline)
         return replicates.weights()
 
     def to_frame(self, name: str = "final_weight", *, replicates: ReplicateWeights | None = None) -> Any:
-        """The caller's frame, with the weights and any replicate weights as new columns."""
+        """The caller's frame, with new columns: the weights, and any values that steps changed, beside the originals.
+
+        Replicate weights take the place of the changed values, to which they would give wrong standard errors.
+        """
         frame = self._pipeline.data.frame
         if replicates is not None:
             _check_replicates(replicates, len(frame))
-        new = {name: self.weights, **(replicates.columns if replicates else {})}
+        new = export.new_columns(self._pipeline, name, replicates)
         if taken := [column for column in new if column in frame.columns]:
             raise SteelyardError(t"The frame already has a column {taken[0]:column}. Rename or drop it.")
         return frame.with_columns(new)

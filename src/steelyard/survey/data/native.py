@@ -40,7 +40,7 @@ def extended_pandas(df: Any, rows: Ints | None, columns: Mapping[str, Any]) -> A
 def extended_polars(df: pl.DataFrame, rows: Ints | None, columns: Mapping[str, Any]) -> pl.DataFrame:
     """The same for polars, in half the time that narwhals takes."""
     return (df if rows is None else df[rows]).hstack(
-        [pl.Series(name, values) for name, values in columns.items()]
+        [pl.Series(name, values, nan_to_null=True) for name, values in columns.items()]
     )
 
 

@@ -14,7 +14,7 @@ from steelyard.numerics.variance.sizes import SizeColumn
 from steelyard.numerics.weighting.replicate import Values
 from steelyard.survey.data.frame import Frame, Revised
 from steelyard.survey.data.sample_data import SampleData
-from steelyard.survey.steps.step import Step
+from steelyard.survey.steps.step import Step, StepTable
 
 _MOST_NONRESPONSE = 0.999  # so that a replicate's perturbed response stays positive
 _NO_VARIANCE = 1e-12
@@ -70,6 +70,10 @@ class Pipeline:
     def values(self) -> Values:
         """The columns that steps have changed."""
         return {name: column for step in self.steps for name, column in step.values.items()}
+
+    @property
+    def tables(self) -> list[StepTable]:
+        return [table for step in self.steps for table in step.tables()]
 
     @cached_property
     def frame(self) -> Frame:

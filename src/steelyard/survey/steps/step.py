@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
+
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.core.newton import NoSolution
 from steelyard.numerics.variance.replay import Weighted
@@ -11,7 +13,22 @@ from steelyard.numerics.variance.sizes import SizeColumn
 from steelyard.numerics.weighting.derivative import Derivative
 from steelyard.numerics.weighting.replicate import Replicate, Values
 from steelyard.survey.data.sample_data import SampleData
+from steelyard.survey.data.table import Table
 from steelyard.survey.data.wording import Labels
+
+
+@dataclass(frozen=True)
+class StepTable:
+    """What a step did. The command prints `full`, which may hold respondents' answers.
+
+    A report travels, so it shows only `public`, from which no answer may follow, with the `notes` under it. There a
+    column named `variable` holds names of columns, and one whose name ends in `share` is given in per cent.
+    """
+
+    title: str
+    full: Table
+    public: Table | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +61,14 @@ class Step:
     def describe(self, data: SampleData, labels: Labels) -> Iterator[str]:
         """Sentences for the report's paragraph on methods."""
         raise NotImplementedError
+
+    def exported(self) -> Mapping[str, np.ndarray]:
+        """New columns for the weighted file, by name. The columns that it changed stay there as they were."""
+        return {}
+
+    def tables(self) -> Sequence[StepTable]:
+        """For the report and the command."""
+        return ()
 
     def response_rates(self, incoming: Floats) -> Floats | None:
         """Each row's chance of responding, if the step makes up for nonresponse."""
