@@ -72,12 +72,16 @@ class Linearization:
                 out.append(_Term(index, *step.sample_targets, None))
         return out
 
+    def is_quicker_together(self, count: int) -> bool:
+        """Whether the low-rank form beats a pass for each of so many domains."""
+        width = sum(term.matrix.shape[0] for term in self.terms)
+        return count > 2 and width * (width + count) < _PASS_COST * count * len(self.weights) + _SMALL_JOB
+
     def scores(self, influence: Influence, domains: Domains) -> Scores:
         codes, count = domains.codes, domains.count
         if codes is None:
             return self.whole(influence)
-        width = sum(term.matrix.shape[0] for term in self.terms)
-        if count > 2 and width * (width + count) < _PASS_COST * count * len(codes) + _SMALL_JOB:
+        if self.is_quicker_together(count):
             return self._all_domains(influence, codes, count)
         (sampling, response), (variance, of_targets) = np.zeros((2, len(codes))), np.zeros((2, count))
         for index in range(count):
@@ -94,7 +98,7 @@ class Linearization:
                 variance += step.target_variance @ coefficients[index] ** 2
         return variance
 
-    def _backwards(self, influence: Influence) -> tuple[dict[int, Floats], Floats, Floats]:
+    def backwards(self, influence: Influence) -> tuple[dict[int, Floats], Floats, Floats]:
         """Each step's coefficients B, the scores and the response scores, for one estimate."""
         coefficients, fitted = {}, {}
         u, values = influence.weight, dict(influence.values)
@@ -114,7 +118,7 @@ class Linearization:
 
     def whole(self, influence: Influence) -> Scores:
         """The scores of one estimate, which may rest on any of the rows."""
-        coefficients, sampling, response = self._backwards(influence)
+        coefficients, sampling, response = self.backwards(influence)
         parts = [squares.coefficients @ squares.totals(sampling) ** 2 for squares in self.design.squares]
         if self.response_variance is not None:
             parts.append(self.response_variance @ response**2)
@@ -130,11 +134,15 @@ class Linearization:
         Its sum of products with any other estimate's influence is the covariance of the two. So one pass back through
         the steps and one forward give a whole column of a covariance matrix, however many domains there are.
         """
-        coefficients, sampling, response = self._backwards(influence)
+        coefficients, sampling, response = self.backwards(influence)
         sampling = sum(
             (squares.gradient(sampling) for squares in self.design.squares), np.zeros(len(sampling))
         )
         response = response * (0 if self.response_variance is None else self.response_variance)
+        return self.forwards(coefficients, sampling, response)
+
+    def forwards(self, coefficients: dict[int, Floats], sampling: Floats, response: Floats) -> Influence:
+        """The transpose of `backwards`, but that the coefficients count only by the variances of any targets."""
         weight, values = np.zeros(len(sampling)), dict[str, Floats]()
         for index, step in enumerate(self.steps):
             moved = step.shift * weight + self.incoming[index] * (
@@ -156,7 +164,7 @@ class Linearization:
                 )
         return Influence(weight + self.weights * (sampling + response), values)
 
-    def _domain_coefficients(self, influence: Influence, codes: Ints, count: int) -> dict[int, Floats]:
+    def domain_coefficients(self, influence: Influence, codes: Ints, count: int) -> dict[int, Floats]:
         """Each step's B, with one column a domain. u is `direct` in its own domain, plus a term for each later step."""
         coefficients: dict[int, Floats] = {}
         direct, values = influence.weight, dict(influence.values)
@@ -177,7 +185,7 @@ class Linearization:
 
     def _all_domains(self, influence: Influence, codes: Ints, count: int) -> Scores:
         """With scores S + L B, a sum of squares is that of S, plus twice its products with L B, plus that of L B."""
-        coefficients = self._domain_coefficients(influence, codes, count)
+        coefficients = self.domain_coefficients(influence, codes, count)
         direct = sampling = response = self.weights * influence.weight
         for term in self.terms:
             fitted = term.matrix.tilt_within(coefficients[term.step], codes)

@@ -65,11 +65,9 @@ class Estimates(Table):
     def of(cls, kind: str, request: Request, items: Sequence[Item]) -> Estimates:
         if not items:
             raise SteelyardError("There is nothing to estimate: name a column.")
-        estimands, count = [item.estimand for item in items], len(request.levels)
+        estimands = [item.estimand for item in items]
         assessment = Assessment(request.pipeline, estimands, request.variance, request.confidence)
-        labels = _labels(items, count)
-        for name, levels in zip(request.by_columns, zip(*request.levels)):
-            labels[f"by_{name}" if name in _OWN_COLUMNS else name] = list(levels) * len(items)
+        labels = label_columns([item.labels for item in items], request.by_columns, request.levels)
         n = np.concatenate([estimand.domains.respondents for estimand in estimands])
         missing = np.concatenate([item.missing for item in items])
         return cls(kind, Basis(request, items, assessment), labels, assessment.figures, n, missing)
@@ -78,6 +76,17 @@ class Estimates(Table):
     def by(self) -> list[str]:
         """The columns whose values are its domains."""
         return self.basis.request.by_columns if self.basis.coefficients is None else []
+
+    @property
+    def levels(self) -> list[tuple]:
+        """Its domains. The rows go through them once for each of the `subjects`."""
+        return self.basis.request.levels if self.by else [()]
+
+    @property
+    def subjects(self) -> list[dict[str, Any]]:
+        """The labels other than the domain's, such as the variable."""
+        names = list(self._labels)[: len(self._labels) - len(self.by)]
+        return [dict(zip(names, key)) for key in self.keys[:: len(self.levels)]]
 
     @property
     def title(self) -> str:
@@ -161,7 +170,7 @@ class Estimates(Table):
         """
         if not self.by:
             raise SteelyardError("A difference needs domains. Estimate with `by` first.")
-        levels, items = self.basis.request.levels, self.basis.items
+        levels, items = self.levels, self.subjects
         keys = [tuple(key) if isinstance(key, tuple | list) else (key,) for key in (first, second)]
         found = match(keys, levels, "the domains").tolist()
         for key, index in zip((first, second), found):
@@ -172,7 +181,7 @@ class Estimates(Table):
         signs = np.zeros(len(levels))
         signs[found] = 1, -1
         title = " - ".join(", ".join(map(str, levels[index])) for index in found)
-        labels = _labels(items, 1) | {"difference": [title] * len(items)}
+        labels = label_columns(items) | {"difference": [title] * len(items)}
         values = np.subtract(*self["estimate"].reshape(len(items), -1)[:, found].T)
         return self._combined(
             f"difference in {self.kind}", labels, values, np.kron(np.eye(len(items)), signs)
@@ -197,7 +206,15 @@ class Estimates(Table):
         )
 
 
-def _labels(items: Sequence[Item], count: int) -> dict[str, Any]:
-    """The items' labels as columns, each label repeated for its domains."""
-    columns = {name: [item.labels[name] for item in items for _ in range(count)] for name in items[0].labels}
-    return {name: np.array(cells) if name == "share" else cells for name, cells in columns.items()}
+def label_columns(
+    subjects: Sequence[dict[str, Any]], by: Sequence[str] = (), levels: Sequence[tuple] = ((),)
+) -> dict[str, Any]:
+    """The labels of a table with a row for each subject and domain."""
+    columns: dict[str, Any] = {
+        name: [each[name] for each in subjects for _ in levels] for name in subjects[0]
+    }
+    if "share" in columns:
+        columns["share"] = np.array(columns["share"])
+    for name, cells in zip(by, zip(*levels)):
+        columns[f"by_{name}" if name in _OWN_COLUMNS else name] = list(cells) * len(subjects)
+    return columns
