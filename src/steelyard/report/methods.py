@@ -55,6 +55,11 @@ def _design(pipeline: Pipeline) -> Iterator[str]:
         )
     units = counted(weighted.sum(), "unit")
     yield f"The sample had {' in '.join([units, *layout])}."
+    if design.poisson:
+        yield (
+            f"It was a Poisson sample: each {'cluster' if design.cluster else 'unit'} was drawn independently with its "
+            "own probability, so the sample's size was random."
+        )
     if certain := data.certain.sum():
         yield f"Of these units, {certain:,} {'was' if certain == 1 else 'were'} selected with certainty."
     if design.weight is None:
@@ -121,7 +126,7 @@ def _uncertainty(pipeline: Pipeline, estimates: Sequence[Estimates], labels: Lab
             yield "Limits were kept within the values that the respondents' own answers leave possible."
         if any(table.basis.coefficients is not None for table in based):
             yield "Differences and other functions of estimates got theirs by the delta method."
-        if pipeline.data.columns.fpc:
+        if pipeline.data.columns.fpc or pipeline.data.columns.poisson:
             yield "The finite population correction was applied" + (
                 " to sampling, but not to nonresponse." if pipeline.response_variance is not None else "."
             )

@@ -57,6 +57,7 @@ class Sample:
     cluster: The columns of clusters, one a stage. Labels may restart in each stratum.
     fpc: The columns of population counts, one a stage: the units in the stratum, or in the cluster above.
     certainty: A 1/0 or true/false column that marks the first-stage units that were certain to be drawn.
+    poisson: Each unit was drawn by itself with the probability 1 / weight, as with permanent random numbers.
     lone_cluster: The rule for a stratum with one cluster.
     respondent: The column that tells who responded: 1/0, true/false, yes/no, or codes that `status` explains.
     status: The outcome of each code, such as 2=respondent: respondent, nonrespondent, ineligible or unknown.
@@ -73,17 +74,24 @@ class Sample:
         cluster: IdColumns | None = None,
         fpc: NumericColumns | None = None,
         certainty: FlagColumn | None = None,
+        poisson: bool = False,
         lone_cluster: Literal["adjust", "average", "certainty"] | None = None,
         respondent: FlagColumn | None = None,
         status: Annotated[Mapping[Any, str], Key(written=list[str])] | None = None,
         replicates: Annotated[ReplicateWeights, Key(offered=False)] | None = None,
     ) -> None:
-        check_choices(Sample, {"missing_weight": missing_weight, "lone_cluster": lone_cluster})
+        check_choices(
+            Sample, {"missing_weight": missing_weight, "lone_cluster": lone_cluster, "poisson": poisson}
+        )
         frame = Frame.of(df, copy=True)
-        columns = DesignColumns(weight, names(strata), names(cluster), names(fpc), certainty, lone_cluster)
+        columns = DesignColumns(
+            weight, names(strata), names(cluster), names(fpc), certainty, lone_cluster, poisson
+        )
+        if poisson and replicates is not None:
+            raise SteelyardError("Replicate weights already hold the design. Leave out `poisson`.")
         stated = columns.stated_weights(frame, signed=replicates is not None, skip=missing_weight == "skip")
         sampled = np.ones(len(frame), bool) if stated is None else stated != 0
-        design = columns.build(frame, sampled)
+        design = columns.build(frame, sampled, stated)
         weights = columns.implied_weights(frame, design) if stated is None else stated
         if replicates is not None:
             _check_replicates(replicates, len(frame))
@@ -226,6 +234,7 @@ class Sample:
         `function` receives weights in the frame's row order that sum to the population size.
         """
         weights, generator = self._pipeline.weights, np.random.default_rng(checks.seed(rng))
+        calibration.check_posterior(self._pipeline)
         if not callable(function):
             raise SteelyardError(t"The posterior takes a function of the weights, not {function!r}.")
         if weights.min() < 0:

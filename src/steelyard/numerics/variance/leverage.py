@@ -7,7 +7,8 @@ has the mean sum m v in place of sum a v (Bell and McCaffrey, 2002). For a calib
     m_j = sum_i a_i (I - H)_ij^2,
 
 which is a_j (1 - h_j) when the weights are equal. The design's factor n / (n - 1) already makes up for the means of the
-strata, so their part of the leverage is left out. That is why a simple random sample needs no correction.
+strata, so their part of the leverage is left out. That is why a simple random sample needs no correction. A Poisson
+sample has no such factor, so its whole leverage counts.
 """
 
 from dataclasses import dataclass
@@ -92,6 +93,8 @@ class Leverage:
     @cached_property
     def _fitted_of_strata(self) -> Floats:
         """The leverage of each row's stratum, for each unit of weight."""
+        if not self.linearization.design.centred:
+            return np.zeros(1)
         stratum, strata = self.linearization.design.sampled_units[1]
         assert stratum is not None
         by_stratum = divide(*self._of_groups(stratum, strata))

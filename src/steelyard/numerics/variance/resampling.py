@@ -56,13 +56,14 @@ class Scheme:
 class Jackknife(Scheme):
     """Deletes one unit at a time, at every stage that adds variance."""
 
+    def _unit_scales(self, stage: Stage) -> Floats:
+        usual = self.design.share(stage) * (stage.drawn - 1) / stage.drawn
+        return (usual + self.design.lone_share(stage))[stage.group]
+
     @cached_property
     def _plan(self) -> tuple[Ints, Ints, Floats]:
         """Each replicate's stage (one past the last for the response phase), unit and scale."""
-        scales = []
-        for stage in self.design.stages:
-            usual = self.design.share(stage) * (stage.drawn - 1) / stage.drawn
-            scales.append((usual + self.design.lone_share(stage))[stage.group])
+        scales = [self._unit_scales(stage) for stage in self.design.stages]
         if self.response_variance is not None:
             respondents = np.count_nonzero(self.response_variance)
             afforded = np.clip(2 * sum(map(np.count_nonzero, scales)), _ALONE_AT_LEAST, _ALONE_AT_MOST)
@@ -148,8 +149,7 @@ class Bootstrap(Scheme):
         """
         spreads, mean_square = [], np.ones(1)
         for stage in self.design.stages:
-            share = self.design.share(stage) + self.design.lone_share(stage)
-            variance = stage.by_row(share[stage.group]) * self._amplitude**2
+            variance = stage.by_row(self.design.unit_share(stage)) * self._amplitude**2
             spreads.append(np.sqrt(variance / mean_square))
             mean_square = mean_square + variance
         if self.response_variance is None:

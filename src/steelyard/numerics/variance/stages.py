@@ -15,6 +15,7 @@ the mean total of all the stage's units.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -65,6 +66,9 @@ class Squares:
 
 @dataclass(frozen=True)
 class Design:
+    centred: ClassVar[bool] = (
+        True  # whether each stratum has a fixed number of units, and so squares about its mean
+    )
     stages: tuple[Stage, ...]
     lone_rule: str | None
 
@@ -126,6 +130,10 @@ class Design:
     def lone_share(self, stage: Stage) -> Floats:
         """F (1 - f) for each lone unit that is compared with the mean of all units."""
         return np.where(stage.lone & (self.lone_rule == "adjust"), stage.above * (1 - stage.fraction), 0)
+
+    def unit_share(self, stage: Stage) -> Floats:
+        """Either share, for each unit."""
+        return (self.share(stage) + self.lone_share(stage))[stage.group]
 
     @cached_property
     def squares(self) -> list[Squares]:

@@ -49,10 +49,11 @@ class Units:
         """The true variance of a weighted mean over the mean of its estimate, given each row's share in that mean.
 
         A piece with the share h, in a stratum of n units with the share o, shows (1 - h - (1 - o) / n) n / (n - 1).
+        For a Poisson sample n is infinite.
         """
         share, due = self.by_piece(leverage), self.by_piece(weights) ** 2
         due, hidden, of_stratum = map(self.by_block, (due, due * share, share))
-        shown = (due * (1 - (1 - of_stratum) / self.drawn) - hidden) * divide(self.drawn, self.drawn - 1)
+        shown = divide(due * (1 - (1 - of_stratum) / self.drawn) - hidden, 1 - 1 / self.drawn)
         due, shown = self.by_domain(np.where(self.drawn > 1, due, 0)), self.by_domain(shown)
         return np.where(shown > _CANCELLED * due, divide(due, shown), 1)
 

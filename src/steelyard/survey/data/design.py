@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steelyard.errors import Message, SteelyardError, listing
+from steelyard.errors import Message, Option, SteelyardError, listing
 from steelyard.numerics.core.arrays import Floats, Ints, Mask, chunks, compact, cross, per, sums
+from steelyard.numerics.variance.poisson import PoissonDesign
 from steelyard.numerics.variance.stages import Design, Stage
 from steelyard.survey.data.frame import Frame, rows_of, show
 from steelyard.survey.data.status import flags
@@ -29,11 +30,31 @@ class DesignColumns:
     fpc: Sequence[str]
     certainty: str | None
     lone_cluster: str | None
+    poisson: bool = False
 
     def __post_init__(self) -> None:
+        if self.poisson:
+            self._refuse_beside_poisson()
         if len(self.fpc) > len(self.cluster) + 1:
             raise SteelyardError(
                 t"`fpc` has {len(self.fpc)} columns, but `cluster` has {len(self.cluster)}. Give one count a stage."
+            )
+
+    def _refuse_beside_poisson(self) -> None:
+        if self.weight is None:
+            raise SteelyardError("`poisson` needs `weight`: 1 over each unit's probability of being drawn.")
+        if self.fpc:
+            raise SteelyardError(
+                "`poisson` takes each unit's finite population correction from its weight, so leave out `fpc`. "
+                "To use the population counts, calibrate to them."
+            )
+        if self.lone_cluster is not None:
+            raise SteelyardError(
+                "Under `poisson`, a unit that is alone in its stratum needs no rule. Leave out `lone_cluster`."
+            )
+        if len(self.cluster) > 1:
+            raise SteelyardError(
+                t"`poisson` is for one stage, of rows or whole clusters, but `cluster` has {len(self.cluster)}."
             )
 
     @property
@@ -42,10 +63,11 @@ class DesignColumns:
             name for name in (self.weight, *self.strata, *self.cluster, *self.fpc, self.certainty) if name
         ]
 
-    def build(self, frame: Frame, sampled: Mask) -> Design:
+    def build(self, frame: Frame, sampled: Mask, stated: Floats | None = None) -> Design:
         """A row that is not `sampled` keeps its place in the design, unless its design columns are blank.
 
-        Such rows are outside the design, so they form a last stratum that has no variance.
+        Such rows are outside the design, so they form a last stratum that has no variance. Only Poisson
+        sampling needs the `stated` weights.
         """
         outside = np.zeros(len(frame), bool)
         for name in () if sampled.all() else set(self.columns) - {self.weight}:
@@ -60,6 +82,9 @@ class DesignColumns:
             if level < len(self.cluster):
                 labels = frame.complete(self.cluster[level], placed)
                 unit, group_of_unit = nested(labels.codes, len(labels.levels), group)
+            if self.poisson:
+                assert stated is not None
+                return self._poisson_design(frame, stated, unit, group_of_unit)
             drawn = sums(group_of_unit, None, 0)
             population = self._population(frame, level, group, drawn, placed)
             if level == 0 and self.certainty is not None:
@@ -78,6 +103,37 @@ class DesignColumns:
                 break
             group = unit
         return Design(tuple(stages), self.lone_cluster)
+
+    def _poisson_design(self, frame: Frame, weights: Floats, unit: Ints | None, group: Ints) -> Design:
+        """The certainty units of each stratum are a group of their own.
+
+        A unit without a weight adds no variance, and counts among them.
+        """
+        sampled, by_unit = weights != 0, weights
+        if (small := sampled & (weights < 1 - _ROUNDING)).any():
+            raise SteelyardError(
+                t"The weight column {self.weight:column} is under 1 in {rows_of(small)}, down to "
+                t"{weights[small].min():.6g}. With `poisson`, a weight is 1 over the probability of being drawn: not "
+                t"the probability itself, and not scaled or calibrated."
+            )
+        if unit is not None:
+            np.maximum.at(by_unit := np.zeros(len(group)), unit, weights)
+            if (uneven := sampled & (weights < by_unit[unit] * (1 - _ROUNDING))).any():
+                raise SteelyardError(
+                    t"The weight column {self.weight:column} varies within a cluster, in "
+                    t"{rows_of(sampled & (unit == unit[uneven.argmax()]))}. With `poisson`, clusters are taken whole, "
+                    t"so their rows share one weight."
+                )
+        if self.certainty is not None:
+            marked = flags(frame, self.certainty, sampled)
+            if (odd := sampled & (marked != (weights < 1 + _ROUNDING))).any():
+                raise SteelyardError(
+                    t"With `poisson`, the certainty units are those with the weight 1, but {self.certainty:column} "
+                    t"says otherwise in {rows_of(odd)}. Correct the weights, or leave out {Option('certainty')}."
+                )
+        certain = by_unit < 1 + _ROUNDING
+        group = compact(2 * group + certain, 2 * int(group.max()) + 2)[1]
+        return PoissonDesign.of(unit, group, 1 / np.where(certain, 1, by_unit))
 
     def _population(self, frame: Frame, level: int, group: Ints, drawn: Floats, placed: Mask) -> Floats:
         """The number of units from which each group's were drawn: infinite without a correction."""

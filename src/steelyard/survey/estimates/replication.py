@@ -11,6 +11,7 @@ from steelyard.numerics.core import parallel
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.estimands.estimand import Estimand
 from steelyard.numerics.variance.covariance import Replicated
+from steelyard.numerics.variance.poisson import PoissonBootstrap, PoissonJackknife
 from steelyard.numerics.variance.replay import HALVINGS, Replay
 from steelyard.numerics.variance.resampling import (
     Bootstrap,
@@ -85,9 +86,15 @@ class Replication:
         design, first = pipeline.data.design, pipeline.data.design.stages[0]
         scheme: Scheme
         if self.method == "bootstrap":
-            scheme = Bootstrap(design, pipeline.response_variance, self.count or BOOTSTRAP_COUNT, self.rng)
+            bootstrap = Bootstrap if design.centred else PoissonBootstrap
+            scheme = bootstrap(design, pipeline.response_variance, self.count or BOOTSTRAP_COUNT, self.rng)
         elif self.method == "jackknife":
-            scheme = Jackknife(design, pipeline.response_variance)
+            scheme = (Jackknife if design.centred else PoissonJackknife)(design, pipeline.response_variance)
+        elif not design.centred:
+            raise SteelyardError(
+                "Half-samples need two clusters in each stratum, which `poisson` sampling does not fix. Use "
+                '"bootstrap" or "jackknife".'
+            )
         else:
             varying = design.share(first) > 0
             if (odd := varying & (first.drawn != 2)).any():
@@ -175,8 +182,12 @@ class Replicator:
         return [values for values, _ in results], 2.0 ** np.array([halvings for _, halvings in results])
 
     def _centre(self, stretch: Floats) -> str:
-        """Replicates that were moved towards the sample deviate from its estimate, not from their mean."""
-        return "estimate" if (stretch > 1).any() else str(self._source.centre)
+        """Replicates that were moved towards the sample deviate from its estimate, not from their mean.
+
+        So do those of a Poisson sample's jackknife.
+        """
+        one_sided = self.method == "jackknife" and not self.pipeline.data.design.centred
+        return "estimate" if one_sided or (stretch > 1).any() else str(self._source.centre)
 
     def replicated(self, estimands: Sequence[Estimand]) -> tuple[Replicated, str | None]:
         """Each replicate's estimates, end to end, and a note on any replicates that were halved."""

@@ -17,6 +17,7 @@ from steelyard.numerics.variance.posterior import posterior_spread
 from steelyard.survey.data import checks
 from steelyard.survey.data.replicate_weights import NAMED_METHODS
 from steelyard.survey.estimates.replication import NoReplicates, Replication, Replicator
+from steelyard.survey.steps.calibration import check_posterior
 from steelyard.survey.steps.pipeline import Pipeline
 
 WITHOUT_REPLICATES = ("robust", "linearization", "posterior")
@@ -70,6 +71,8 @@ def replicator(pipeline: Pipeline, variance: Any) -> Replicator | None:
             raise SteelyardError(
                 t"{Option('variance', variance)} is for a sample that was given `replicates`."
             )
+        if variance == "posterior":
+            check_posterior(pipeline)
         if variance in WITHOUT_REPLICATES:
             return None
         return Replicator(pipeline, variance if isinstance(variance, Replication) else Replication(variance))

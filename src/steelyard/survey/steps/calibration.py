@@ -132,6 +132,16 @@ class CalibrationStep(ConstrainedStep):
         return calibration_wording.sentences(self, data, labels)
 
 
+def check_posterior(pipeline: Pipeline) -> None:
+    """The posterior holds the sum of the weights fixed, which in a Poisson sample only a calibration does."""
+    sized = any(step.operation.sized for step in pipeline.of_kind(CalibrationStep))
+    if pipeline.data.columns.poisson and not sized:
+        raise SteelyardError(
+            "The posterior takes the sum of the weights as known, but with `poisson` it is random. Calibrate to the "
+            "population size, or use another variance method."
+        )
+
+
 def _refuse_others_options(method: str, **given: object) -> None:
     for name, owner in (("cap", "dirichlet"), ("variant", "dirichlet"), ("penalty", "linear")):
         if given[name] is not None and method != owner:

@@ -107,7 +107,7 @@ class Pipeline:
         It is 1 unless the weights sum to far less than the counts imply, as when they were scaled to average 1.
         """
         if not self.data.columns.fpc:
-            return 0.0
+            return float(self.data.columns.poisson)
         first = self.data.design.stages[0]
         implied = first.by_row(1 / first.fraction.take(first.group)) @ (self.data.weights != 0)
         return ratio if (ratio := float(implied / self.current.sum())) > _OTHER_SCALE else 1.0
