@@ -41,6 +41,11 @@ class PlanSection(Section):
     strata = key(str, "The column of strata.", "level")
     cluster = key(str, "The column of clusters, which are taken whole.", "id")
     proportional_to = key(str, "A size column. Units too large for that are taken with certainty.", "number")
+    poisson = key(bool, "Draw each unit by itself, so that `n` is only the expected number.")
+    random_numbers = key(str, "A column of permanent random numbers, for one Poisson sample.", "number")
+    start = key(
+        float, "Where among those numbers the sample starts. Move it to rotate the sample. Default: 0."
+    )
     response = key(
         list[str],
         "The chance of responding: a number, a column of chances, or two numbers for `response_along`. Default: 1.",
@@ -74,9 +79,7 @@ class PlanSection(Section):
             typed = assignments(self.n, _SIZES)
             strata = as_read(table, frame, self.strata, typed) if self.strata else typed
             n = {stratum: number(count, int, _SIZES) for stratum, count in zip(strata, typed.values())}
-        return Plan(
-            n, response=self.chance, **self.given("strata", "cluster", "proportional_to", "response_along")
-        )
+        return Plan(**self.given() | {"n": n, "response": self.chance})
 
 
 _Flags: Any = flags_of(
@@ -124,7 +127,8 @@ def simulate(
     samples:
         How many samples to draw. Default: 1000.
     draw:
-        Write one sample here instead, with the columns weight, fpc, certainty and responded.
+        Write one sample here instead, with the columns weight, fpc, certainty and responded. A Poisson
+        sample has no fpc.
     """
     drawing, reading = flags.section(PlanSection), flags.section(ReadingSection)
     variance = flags.section(VarianceSection)
@@ -156,7 +160,7 @@ def _draw(file: Path, path: Path, drawing: PlanSection, reading: ReadingSection,
     frame, place = roles.frame(table), "\0place"
     with located(table):
         drawn = drawing.plan(table, frame).draw(frame.with_row_index(place), rng=seed)
-    new = {name: drawn[name].to_numpy() * 1 for name in ADDED}
+    new = {name: drawn[name].to_numpy() * 1 for name in ADDED if name in drawn.columns}
     write_table(table.take(drawn[place]), path, new)
     printing.say("Wrote", f"{path}, with {len(drawn):,} rows and {new['responded'].sum():,} respondents.")
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import SteelyardError, listing
-from steelyard.numerics.core.arrays import Floats, Ints, per, sums
-from steelyard.simulation.selection import allocate, inclusion_probabilities, select
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, per, sums
+from steelyard.simulation.selection import allocate, inclusion_probabilities, poisson, select
 from steelyard.survey.data import checks
 from steelyard.survey.data.design import nested
 from steelyard.survey.data.frame import Frame, Subframe, rows_of
@@ -28,6 +28,9 @@ class Plan:
     strata: the column of strata.
     cluster: the column of clusters, which are taken whole.
     proportional_to: a size column. Units too large for that are taken with certainty.
+    poisson: draw each unit by itself, so that `n` is only the expected number.
+    random_numbers: for a Poisson draw, a column of permanent random numbers between 0 and 1.
+    start: where among them the sample starts. Moving it by d replaces a share d / p of the units of probability p.
     response: the chance of responding: a number, a column of chances, or a pair (first, last) between which
         it runs evenly from the unit with the least value of `response_along` to the one with the greatest.
     """
@@ -37,27 +40,41 @@ class Plan:
     strata: str | None = None
     cluster: str | None = None
     proportional_to: str | None = None
+    poisson: bool = False
+    random_numbers: str | None = None
+    start: float = 0.0
     response: float | str | tuple[float, float] = 1.0
     response_along: str | None = None
 
     def draw(self, population: Any, *, rng: Any = None) -> Any:
-        """One sample, as the population's kind of frame, with the columns weight, fpc, certainty and responded."""
-        return Drawer(self, Frame.of(population, "The population")).rows(checks.seed(rng), 0).with_columns({})
+        """One sample, as the population's kind of frame, with the columns weight, fpc, certainty and responded.
+
+        A Poisson sample has no fpc.
+        """
+        drawer = Drawer(self, Frame.of(population, "The population"), once=True)
+        return drawer.rows(checks.seed(rng), 0).with_columns({})
 
     def sample(self, drawn: Any) -> Sample:
         """A drawn frame as a `Sample` with this design."""
-        design = {"strata": self.strata, "cluster": self.cluster, "fpc": "fpc", "certainty": "certainty"}
-        return Sample(drawn, weight="weight", respondent="responded", lone_cluster="adjust", **design)  # type: ignore[arg-type]
+        design: dict[str, Any] = {"strata": self.strata, "cluster": self.cluster, "certainty": "certainty"}
+        design |= {"poisson": True} if self.poisson else {"fpc": "fpc", "lone_cluster": "adjust"}
+        return Sample(drawn, weight="weight", respondent="responded", **design)
 
 
 class Drawer:
     """A plan made ready for one population.
 
     `unit` is each row's sampling unit and `members` the units of each stratum. For each unit, `probability` is its
-    inclusion probability and `population` the number of units in its stratum.
+    inclusion probability and `population` the number of units in its stratum. Permanent random `numbers` can
+    be drawn from only `once`.
     """
 
-    def __init__(self, plan: Plan, frame: Frame) -> None:
+    def __init__(self, plan: Plan, frame: Frame, *, once: bool = False) -> None:
+        if plan.random_numbers is not None and not once:
+            raise SteelyardError(
+                "With `random_numbers`, every sample would be the same. Leave them out to simulate, and each sample "
+                "gets new ones."
+            )
         if taken := [name for name in ADDED if name in frame.columns]:
             raise SteelyardError(
                 t"A drawn sample gets the columns {listing(ADDED)}. Rename the population's {listing(taken)}."
@@ -70,6 +87,7 @@ class Drawer:
         if plan.cluster is not None:
             clusters = frame.complete(plan.cluster)
             self.unit = nested(clusters.codes, len(clusters.levels), strata.codes)[0]
+        self.plan, self.numbers = plan, _permanent_numbers(plan, frame, self.unit)
         stratum = per(self.unit, strata.codes)
         counts, sizes = sums(stratum, None, 0), np.ones(len(stratum))
         if plan.proportional_to is not None:
@@ -88,14 +106,44 @@ class Drawer:
 
     def rows(self, seed: int, index: int) -> Subframe:
         """The sample with this number, which depends on nothing but that and the seed."""
-        rng, chosen = np.random.default_rng([seed, index]), np.zeros(len(self.probability), bool)
-        for units in self.members:
-            chosen[units[select(self.probability[units], rng)]] = True
-        rows = np.flatnonzero(chosen[self.unit])
+        rng = np.random.default_rng([seed, index])
+        rows = np.flatnonzero(self._chosen(rng)[self.unit])
         units, responded = self.unit[rows], rng.random(len(rows)) < self.chances[rows]
         probability = self.probability[units]
         added = 1 / probability, self.population[units], probability == 1, responded
-        return Subframe(self.frame, rows, dict(zip(ADDED, added)))
+        columns = dict(zip(ADDED, added))
+        if self.plan.poisson:
+            del columns["fpc"]
+        return Subframe(self.frame, rows, columns)
+
+    def _chosen(self, rng: np.random.Generator) -> Mask:
+        if self.plan.poisson:
+            numbers = rng.random(len(self.probability)) if self.numbers is None else self.numbers
+            return poisson(self.probability, numbers, self.plan.start)
+        chosen = np.zeros(len(self.probability), bool)
+        for units in self.members:
+            chosen[units[select(self.probability[units], rng)]] = True
+        return chosen
+
+
+def _permanent_numbers(plan: Plan, frame: Frame, unit: Ints) -> Floats | None:
+    name = plan.random_numbers
+    if checks.between("start", plan.start, 0, 1, closed=True) and name is None:
+        raise SteelyardError("`start` is a point among the `random_numbers`, which were not given.")
+    if name is None:
+        return None
+    if not plan.poisson:
+        raise SteelyardError("`random_numbers` are for a Poisson draw. Add `poisson`.")
+    values = frame.numbers(name)
+    if (bad := (values < 0) | (values > 1)).any():
+        raise SteelyardError(t"The random numbers {name:column} are outside 0 to 1 in {rows_of(bad)}.")
+    numbers = per(unit, values)
+    if (uneven := values != numbers[unit]).any():
+        raise SteelyardError(
+            t"The random numbers {name:column} vary within a cluster, in {rows_of(unit == unit[uneven.argmax()])}. "
+            t"Give each cluster one."
+        )
+    return numbers
 
 
 def _numbers_to_draw(plan: Plan, strata: Coded, counts: Floats, sizes: Floats) -> Ints:

@@ -3,11 +3,15 @@
 In proportion to a size x, a unit's inclusion probability is n x / sum(x). Units for which that reaches 1 are taken
 with certainty, and the rest share what is left of n (Tillé 2006). They are drawn by systematic sampling from a list
 in random order (Hartley and Rao 1962).
+
+In Poisson sampling, a unit is drawn if its random number lies less than its probability beyond a starting point, on a
+circle of length 1. If the numbers are permanent, samples from one starting point overlap as far as their
+probabilities allow, and moving it rotates them (Brewer, Early and Joyce 1972).
 """
 
 import numpy as np
 
-from steelyard.numerics.core.arrays import Floats, Ints
+from steelyard.numerics.core.arrays import Floats, Ints, Mask
 
 _CERTAIN = 1 - 1e-12  # a probability that is 1 but for rounding
 _BISECTIONS = 80  # enough to reach the last digit of a sampling rate
@@ -36,6 +40,11 @@ def allocate(count: int, available: Floats, sizes: Floats) -> Ints:
     largest_remainders = np.argsort(drawn - exact, kind="stable")
     drawn[largest_remainders[: count - drawn.sum()]] += 1
     return drawn
+
+
+def poisson(probability: Floats, numbers: Floats, start: float) -> Mask:
+    """The units of the Poisson sample that these random numbers give."""
+    return ((numbers - start) % 1 < probability) | (probability == 1)
 
 
 def select(probability: Floats, rng: np.random.Generator) -> Ints:

@@ -20,6 +20,7 @@ from steelyard.survey.data.sample_data import SampleData
 from steelyard.survey.data.targets import Targets
 from steelyard.survey.data.wording import Labels
 from steelyard.survey.steps import calibration_wording, nonresponse
+from steelyard.survey.steps.calibration_ratio import ratio_notes, ratio_operation
 from steelyard.survey.steps.constrained import ConstrainedStep, operation_on, solved
 from steelyard.survey.steps.matching import Constraint, match_targets
 from steelyard.survey.steps.pipeline import Pipeline
@@ -35,7 +36,7 @@ def calibrate(
     pipeline: Pipeline,
     targets: Targets,
     *,
-    method: Literal["dirichlet", "linear", "raking", "logit"] = "dirichlet",
+    method: Literal["dirichlet", "linear", "raking", "logit", "ratio"] = "dirichlet",
     bounds: Bounds | None = None,
     weight_bounds: Bounds | None = None,
     cap: float | None = None,
@@ -44,12 +45,14 @@ def calibrate(
     shape: NumericColumns | bool | None = None,
     household: IdColumns | None = None,
     one_step: bool = False,
+    keep_certain: bool = False,
     keep_scale: bool = False,
     tight_shape: bool = False,
 ) -> Pipeline:
     """Move the respondents' weights so that they reproduce the targets.
 
-    method: The weighted Dirichlet mean, or a distance from the incoming weights.
+    method: The weighted Dirichlet mean, a distance from the incoming weights, or the ratio estimator. That is the
+        combined one for a total and the separate one for totals by group, and does not use the population size.
     bounds: The least and greatest ratio of new to incoming weight. Either may be infinite.
     weight_bounds: The least and greatest new weight.
     cap: Dirichlet's cap: the most times its weight, after raking to any margins, that a unit of average weight may
@@ -60,6 +63,8 @@ def calibrate(
         with its nonrespondents. By default, the shapes in the targets.
     household: The columns of a group whose members share one weight.
     one_step: Make no adjustment within strata first, and let the calibration alone make up for the nonrespondents.
+    keep_certain: Under the ratio estimator, leave the weights of certainty units in strata with full response as they
+        are, and fit the ratio to the others.
     keep_scale: Do not scale the incoming weights to the population size first. It matters to soft targets, and to
         households under the Dirichlet method.
     tight_shape: Balance shapes as format 1 did, which is tighter in the tail and less safe. The record then shows
@@ -70,7 +75,14 @@ def calibrate(
     if not isinstance(targets, Targets):
         raise SteelyardError(t"`targets` must be a steelyard.Targets, not {type(targets).__name__}.")
     ratios, limits = checks.pair("bounds", bounds), checks.pair("weight_bounds", weight_bounds)
-    _refuse_others_options(method, cap=cap, variant=variant, penalty=penalty)
+    _refuse_others_options(
+        method, cap=cap, variant=variant, penalty=penalty, keep_certain=keep_certain or None
+    )
+    shaped = list(targets.shape) if shape is None else names(shape or None)
+    if method == "ratio":
+        _refuse_beside_ratio(
+            shaped, household, bounds=np.isfinite(ratios).any(), weight_bounds=np.isfinite(limits).any()
+        )
     if cap is not None and not np.array_equal(cap, np.inf):
         checks.between("cap", cap, 1, np.inf)
     _refuse_unusable(targets, method, np.fmax(ratios[0], limits[0]), min(ratios[1], limits[1]))
@@ -78,8 +90,9 @@ def calibrate(
     data, frame, incoming = pipeline.data, pipeline.frame, pipeline.current
     _check_incoming(incoming, targets)
     counted = _counted(data, incoming, targets)
+    if method == "ratio":
+        return pipeline.then(_by_ratio(pipeline, targets, counted, keep_certain))
     targets = targets._as_balanced(tight_shape)
-    shaped = list(targets.shape) if shape is None else names(shape or None)
     if shaped and targets.size is None:
         raise SteelyardError("`shape` needs the population size. Give the targets a `size`.")
     sampled = data.weights * (counted | data.status.lost)
@@ -111,10 +124,7 @@ def calibrate(
         _refuse_extrapolation(operation, constraints)
     step = CalibrationStep(
         weights=result.weights,
-        sizes={
-            name: SizeColumn(frame.values(name), targets.bands.get(name))
-            for name in [*targets.totals, *targets.ranges, *(name for name, _ in targets.totals_by)]
-        },
+        sizes=_sizes(frame, targets),
         options={"shape": shaped},
         notes=tuple(_notes(result)),
         operation=operation.with_range_errors(result),
@@ -132,6 +142,44 @@ class CalibrationStep(ConstrainedStep):
         return calibration_wording.sentences(self, data, labels)
 
 
+def _sizes(frame: Frame, targets: Targets) -> dict[str, SizeColumn]:
+    return {
+        name: SizeColumn(frame.values(name), targets.bands.get(name))
+        for name in [*targets.totals, *targets.ranges, *(name for name, _ in targets.totals_by)]
+    }
+
+
+def _by_ratio(pipeline: Pipeline, targets: Targets, counted: Mask, keep_certain: bool) -> CalibrationStep:
+    frame, incoming = pipeline.frame, pipeline.current
+    operation, constraints = ratio_operation(
+        pipeline.data, frame, targets, incoming, counted, keep_certain=keep_certain
+    )
+    result = solved(operation, incoming, constraints)
+    return CalibrationStep(
+        weights=result.weights,
+        sizes=_sizes(frame, targets),
+        options={"shape": []},
+        notes=tuple(ratio_notes(operation, constraints, result.weights, targets.size, keep_certain)),
+        operation=operation,
+        result=result,
+        constraints=constraints,
+    )
+
+
+def _refuse_beside_ratio(shaped: list[str], household: object, **bounded: object) -> None:
+    if given := [name for name, found in bounded.items() if found]:
+        raise SteelyardError(
+            t"The ratio estimator multiplies a group's weights by one factor, so it cannot honour {Option(given[0])}. "
+            t"Trim the weights afterwards, which keeps the totals."
+        )
+    if household is not None:
+        raise SteelyardError("The ratio estimator cannot honour `household`. Use another method.")
+    if shaped:
+        raise SteelyardError(
+            t"The ratio estimator cannot honour the shape of {listing(shaped)}. Leave it out, or use another method."
+        )
+
+
 def check_posterior(pipeline: Pipeline) -> None:
     """The posterior holds the sum of the weights fixed, which in a Poisson sample only a calibration does."""
     sized = any(step.operation.sized for step in pipeline.of_kind(CalibrationStep))
@@ -143,7 +191,12 @@ def check_posterior(pipeline: Pipeline) -> None:
 
 
 def _refuse_others_options(method: str, **given: object) -> None:
-    for name, owner in (("cap", "dirichlet"), ("variant", "dirichlet"), ("penalty", "linear")):
+    for name, owner in (
+        ("cap", "dirichlet"),
+        ("variant", "dirichlet"),
+        ("penalty", "linear"),
+        ("keep_certain", "ratio"),
+    ):
         if given[name] is not None and method != owner:
             raise SteelyardError(
                 t"{Option(name)} belongs to {Option('method', owner)}, and {Option('method', method)} cannot honour it."

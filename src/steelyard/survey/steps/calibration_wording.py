@@ -3,10 +3,13 @@
 import math
 from collections.abc import Iterator
 
+from steelyard.numerics.weighting.ratio import RatioCalibration
 from steelyard.numerics.weighting.weighted_dirichlet import CAP
 from steelyard.survey.data.frame import names, show
 from steelyard.survey.data.sample_data import SampleData
+from steelyard.survey.data.targets import Targets
 from steelyard.survey.data.wording import Labels, columns, counted, named, series
+from steelyard.survey.steps.calibration_ratio import size_and_group
 from steelyard.survey.steps.constrained import ConstrainedStep, between
 
 _DISTANCES = {"linear": "linear calibration", "raking": "raking", "logit": "logit calibration"}
@@ -17,7 +20,10 @@ def sentences(step: ConstrainedStep, data: SampleData, labels: Labels) -> Iterat
     method = _DISTANCES.get(options["method"], "the weighted Dirichlet method of Meeden, Almquist and Geyer")
     if options["penalty"] is not None:
         method += f", with each unit's distance multiplied by {named(options['penalty'], labels)},"
-    yield f"The weights were adjusted by {method} to match {_targets(step, labels)}."
+    if isinstance(operation, RatioCalibration):
+        yield from _ratio(step.options["targets"], operation, labels)
+    else:
+        yield f"The weights were adjusted by {method} to match {_targets(step, labels)}."
     if (operation.counted & data.status.ineligible).any():
         yield "The targets included ineligible units, so those in the sample took part in the calibration."
     if options["method"] == "dirichlet":
@@ -36,6 +42,19 @@ def sentences(step: ConstrainedStep, data: SampleData, labels: Labels) -> Iterat
         yield f"Units with the same {columns(names(options['household']), labels)} were given one weight."
     if negative := (step.weights < 0).sum():
         yield f"This left {counted(negative, 'weight')} below zero."
+
+
+def _ratio(targets: Targets, operation: RatioCalibration, labels: Labels) -> Iterator[str]:
+    name, group = size_and_group(targets)
+    kind, where = (
+        ("combined", "") if group is None else ("separate", f" within each level of {named(group, labels)}")
+    )
+    yield (
+        f"The {kind} ratio estimator was used:{where} the weights were multiplied by one factor to match the total "
+        f"of {named(name, labels)}. They were not made to sum to the population size."
+    )
+    if operation.held.any():
+        yield "Certainty units in strata with full response kept their weight, and had no part in the ratio."
 
 
 def _targets(step: ConstrainedStep, labels: Labels) -> str:

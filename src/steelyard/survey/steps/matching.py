@@ -109,13 +109,13 @@ def match_targets(
         else:
             dense.append(np.ones(len(frame)))
     for columns, counts in targets.counts.items():
-        codes = _codes(frame, columns, counts, counted, counts=True)
+        codes = level_codes(frame, columns, counts, counted, counts=True)
         margins.append(Margin(codes, len(counts)))
         counts_at[columns] = len(constraints), codes
         for level, count in counts.items():
             add("count", _joined(columns), _joined(level), count)
     for (name, group), totals in targets.totals_by.items():
-        codes = _codes(frame, group, totals, counted, counts=False)
+        codes = level_codes(frame, group, totals, counted, counts=False)
         values = frame.numbers(name, counted)
         middle = _centre(values[counted]) if group in counts_at else 0.0
         anchors = np.full(len(totals), -1)  # the row that counts each level, if the level has respondents
@@ -160,7 +160,9 @@ def _joined(key: Any) -> str:
     return " x ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
-def _codes(frame: Frame, columns: Any, known: Mapping[Any, float], counted: Mask, *, counts: bool) -> Ints:
+def level_codes(
+    frame: Frame, columns: Any, known: Mapping[Any, float], counted: Mask, *, counts: bool
+) -> Ints:
     """Each row's position among the levels of the targets. Every level must be on both sides."""
     labels = (
         frame.complete(columns, counted)
