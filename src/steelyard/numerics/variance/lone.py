@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steelyard.numerics.core.arrays import Floats, divide
+from steelyard.numerics.core.arrays import Floats, Mask, divide
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.variance.leverage import Leverage
+from steelyard.numerics.weighting.derivative import Derivative
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Lone:
             return None
         step, weights, units = leverage.calibration, leverage.linearization.weights, domains.respondents.sum()
         if step is not None and step.numeric is not None and step.numeric.any():
-            y = y - step.matrix.tilt(step.coefficients(y) * step.numeric)
+            y = y - _line(step, step.numeric, y)
         deviations = (y - divide((weights * domains.ones) @ y, weights @ domains.ones)) * domains.ones
         squares = deviations**2 * divide(units, units - 1)
 
@@ -43,3 +44,11 @@ class Lone:
         share = 1 - (1 - collapsed / count) * (1 - (within / whole if within < whole else 1))
         variance = share * domains.dot(leverage.lost, squares)
         return cls(variance, collapsed, float(share), np.sqrt(leverage.due) * deviations)
+
+
+def _line(step: Derivative, numeric: Mask, y: Floats) -> Floats:
+    """The fit of y to the numeric targets. A separate ratio passes through a lone respondent, so ratios are pooled."""
+    if numeric.all() and step.matrix.split == len(numeric):
+        x = step.matrix.tilt(np.ones(len(numeric)))
+        return x * divide((step.fit * x) @ y, (step.fit * x) @ x)
+    return step.matrix.tilt(step.coefficients(y) * numeric)

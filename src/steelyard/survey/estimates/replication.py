@@ -92,7 +92,7 @@ class Replication:
             scheme = (Jackknife if design.centred else PoissonJackknife)(design, pipeline.response_variance)
         elif not design.centred:
             raise SteelyardError(
-                "Half-samples need two clusters in each stratum, which `poisson` sampling does not fix. Use "
+                "Half-samples need two clusters in each stratum, but with `poisson` their number is random. Use "
                 '"bootstrap" or "jackknife".'
             )
         else:
