@@ -43,19 +43,23 @@ def run(case: Case, samples: int, workers: int | None) -> pl.DataFrame:
 
 
 def compared(results: pl.DataFrame) -> pl.DataFrame:
-    """With the score over the textbook's, where that was run."""
+    """With the score and the error over the textbook's, where that was run."""
     keys = ["group", "scenario", "estimand", "of"]
-    textbook = results.filter(recipe="textbook").select(*keys, base="score")
+    textbook = results.filter(recipe="textbook").select(*keys, base_score="score", base_error="rmse")
     joined = results.join(textbook, on=keys, how="left", maintain_order="left")
-    return joined.with_columns(se=pl.col("reported") / pl.col("rmse"), score=pl.col("score") / pl.col("base"))
+    return joined.with_columns(
+        se=pl.col("reported") / pl.col("rmse"),
+        score=pl.col("score") / pl.col("base_score"),
+        error=pl.col("rmse") / pl.col("base_error"),
+    )
 
 
-def summarise(results: pl.DataFrame) -> None:
+def summary() -> dict[str, pl.Expr]:
     def geometric(name):
         return pl.col(name).log().mean().exp()
 
     worst = pl.col("coverage").arg_min()
-    columns = {
+    return {
         "Cases": pl.len(),
         "SE over error": geometric("se"),
         "Least": pl.col("se").min(),
@@ -66,13 +70,18 @@ def summarise(results: pl.DataFrame) -> None:
         "Score": geometric("score"),
         "Worst case": pl.col("scenario").get(worst) + ": " + pl.col("of").get(worst),
     }
-    df = results.group_by("group", "recipe", "estimand", maintain_order=True).agg(**columns)
+
+
+def print_table(df: pl.DataFrame) -> None:
+    def cell(value):
+        return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+
     for line in [df.columns, ["---"] * df.width, *df.rows()]:
-        print(
-            "|",
-            " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell or "") for cell in line),
-            "|",
-        )
+        print("|", " | ".join(map(cell, line)), "|")
+
+
+def summarise(results: pl.DataFrame) -> None:
+    print_table(results.group_by("group", "recipe", "estimand", maintain_order=True).agg(**summary()))
     whole = results.group_by("group", "scenario", "recipe").first()
     print(f"Samples that could not be weighted: {whole['failed'].sum()} of {whole['samples'].sum()}")
 

@@ -41,7 +41,15 @@ from steelyard.survey.estimates.replication import Replication
 from steelyard.survey.estimates.request import Item, Request
 from steelyard.survey.estimates.uncertainty import replicator
 from steelyard.survey.methods import estimator, step
-from steelyard.survey.steps import calibration, diagnostics, export, nonresponse, trimming
+from steelyard.survey.steps import (
+    calibration,
+    diagnostics,
+    export,
+    nonresponse,
+    treated,
+    trimming,
+    winsorizing,
+)
 from steelyard.survey.steps.pipeline import Pipeline
 from steelyard.survey.steps.step import Step
 
@@ -139,6 +147,7 @@ class Sample:
     adjust_nonresponse = step(nonresponse.adjust_nonresponse)
     calibrate = step(calibration.calibrate)
     trim = step(trimming.trim)
+    winsorize = step(winsorizing.winsorize)
 
     # Estimators
 
@@ -283,6 +292,10 @@ class Sample:
     def balance(self) -> Table:
         """Each target, with what the weights gave before its calibration and what they give now."""
         return diagnostics.balance(self._pipeline)
+
+    def treated(self) -> Table:
+        """The units that `winsorize` treated or suspects, with their values and their effects on the total."""
+        return treated.treated_units(self._pipeline)
 
     def weight_summary(self) -> Table:
         """The respondents' weights after each step: their distribution, Kish's effect and the effective size."""

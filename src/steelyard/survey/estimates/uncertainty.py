@@ -1,7 +1,7 @@
 """Standard errors and intervals by each variance method, or the reason why there are none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,24 @@ class Figures:
     def joined(cls, parts: Sequence[Figures]) -> Figures:
         return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
+    def allow_for_treatment(self, untreated: Figures) -> None:
+        """Winsorized values hide the bias of the treatment, and the original ones overstate what is left of the error.
+
+        So the variance is the mean of the two. On the side that was cut, the limit stays where it was untreated.
+        The other lies midway.
+        """
+        cut, usable = untreated.estimate - self.estimate, ~np.isnan(self.lower + untreated.lower)
+        se = np.sqrt((self.se**2 + np.fmax(untreated.se, self.se) ** 2) / 2)
+        self.deff, self.se = self.deff * np.where(self.se > 0, divide(se, self.se), 1) ** 2, se
+        for side, own, theirs in ((-1, self.below, untreated.below), (1, self.above, untreated.above)):
+            now, before = side * own, side * (theirs + cut)
+            reach = np.where(side * cut > 0, np.maximum(now, before), np.maximum((now + before) / 2, now / 2))
+            own[usable] = side * reach[usable]
+        limits = within(
+            (self.least, self.most), self.estimate, self.estimate + self.below, self.estimate + self.above
+        )
+        self.lower[usable], self.upper[usable] = (limit[usable] for limit in limits)
+
     def withhold(self, where: Mask, reason: str, *, keep_se: bool = False) -> None:
         if where.any():
             self.lower[where] = self.upper[where] = self.below[where] = self.above[where] = np.nan
@@ -89,7 +107,13 @@ class Assessment:
     """Some estimands of one sample under one variance method: their `figures`, end to end, and their covariance."""
 
     def __init__(
-        self, pipeline: Pipeline, estimands: Sequence[Estimand], variance: Any, confidence: float
+        self,
+        pipeline: Pipeline,
+        estimands: Sequence[Estimand],
+        variance: Any,
+        confidence: float,
+        *,
+        treated: bool = True,
     ) -> None:
         self.pipeline, self.estimands, self.confidence = pipeline, estimands, confidence
         self._replicator = replicator(pipeline, variance)
@@ -113,6 +137,13 @@ class Assessment:
                 self._reason = failure.message
         self._plain: list[Floats] = []  # each proxy's variance before any correction
         self.figures = Figures.joined([self._assess(*each) for each in zip(estimands, values, self._proxies)])
+        self.untreated: Assessment | None = None  # that of the same estimands before any winsorizing
+        if treated and any(name in pipeline.removed for each in estimands for name in each.sources.values()):
+            twins = [each.given(pipeline.untreated) for each in estimands]
+            if self._replicator is not None:  # which would treat them again
+                twins = [replace(each, sources={}) for each in twins]
+            self.untreated = Assessment(pipeline, twins, variance, confidence, treated=False)
+            self.figures.allow_for_treatment(self.untreated.figures)
 
     @property
     def replicate_count(self) -> int:

@@ -71,6 +71,16 @@ class Pipeline:
         """The columns that steps have changed."""
         return {name: column for step in self.steps for name, column in step.values.items()}
 
+    @cached_property
+    def removed(self) -> Values:
+        """What winsorizing took from the columns in which it treated anything."""
+        return {name: part for step in self.steps for name, part in step.removed.items() if part.any()}
+
+    @cached_property
+    def untreated(self) -> Values:
+        """The changed columns with that put back."""
+        return {name: column + self.removed.get(name, 0) for name, column in self.values.items()}
+
     @property
     def tables(self) -> list[StepTable]:
         return [table for step in self.steps for table in step.tables()]

@@ -37,12 +37,14 @@ class Step:
 
     `weights` include those of ineligible rows, which count in a calibration to a frame. `values` are the columns
     that this step changed, with NaN where they are still blank. `sizes` are the numeric columns whose totals it met.
+    `removed` is what it took from each value at the price of a bias.
     """
 
     name: ClassVar[str]
     listed: ClassVar[bool] = True  # whether users see it among the steps
     weights: Floats = field(repr=False)
     values: Values = field(default_factory=dict, repr=False)
+    removed: Values = field(default_factory=dict, repr=False)
     sizes: Mapping[str, SizeColumn] = field(default_factory=dict, repr=False)
     options: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
