@@ -52,7 +52,7 @@ def winsorize(
     cutoff: A column's upper cut-off, such as sales=500, in place of the automatic rule.
     lower_cutoff: A column's lower cut-off.
     self_representing: A 1/0 or true/false column that marks units which stand for no others.
-    automatic: Whether to find influential units in the columns that have no cut-off.
+    automatic: Find influential units in the columns that have no cut-off.
     id: The columns that name a unit in the list of those treated.
     """
     columns, frame = list(dict.fromkeys(names(y))), pipeline.frame
