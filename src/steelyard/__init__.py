@@ -15,6 +15,7 @@ lazy from steelyard.simulation.trials import simulate
 lazy from steelyard.survey.data.replicate_weights import ReplicateWeights
 lazy from steelyard.survey.data.table import Table
 lazy from steelyard.survey.data.targets import Targets
+lazy from steelyard.survey.estimates.change import change
 lazy from steelyard.survey.estimates.estimates import Estimates
 lazy from steelyard.survey.estimates.replication import Replication
 lazy from steelyard.survey.sample import Sample
@@ -34,6 +35,7 @@ __all__ = [
     "SteelyardWarning",
     "Table",
     "Targets",
+    "change",
     "polya_mean",
     "polya_urn",
     "read",

@@ -13,6 +13,7 @@ lazy from steelyard.recipes.estimating import nothing_to_estimate
 
 _Flags: Any = flags_of(
     options.ESTIMATES
+    | options.CHANGE
     | options.DESIGN
     | options.STEPS
     | options.VARIANCE
@@ -42,6 +43,7 @@ def estimate(
       steelyard estimate run.toml --quantile income --q 0.1 0.5 0.9 \
           --variance bootstrap --format csv
       steelyard estimate run.toml --proportion smoker --by sex --difference F M
+      steelyard estimate may.toml --total sales --since april.toml --id firm
       steelyard estimate public.dta --weight pw --replicates repw --variance fay \
           --fay 0.5 --mean bmi
 

@@ -69,6 +69,7 @@ STEPS: Headed = {
     _HEADINGS.get(name, name.replace("_", " ").capitalize()): _STEPS[name]
     for name in sorted(_STEPS, key=sections.place_of)
 }
+CHANGE: Headed = {"Change since an earlier wave": sections.ChangeSection}
 ESTIMATES: Headed = {"Estimates": sections.EstimatesSection}
 VARIANCE: Headed = {"Standard errors": sections.VarianceSection}
 FILES: Headed = {"Report": sections.ReportSection, "Recipes": RecipeFilesSection}
@@ -97,6 +98,7 @@ def recipe_of(file: Path | None, flags: Flags) -> Recipe:
         sample=file,
         reading=flags.section(sections.ReadingSection),
         design=flags.section(sections.DesignSection),
+        change=flags.section(sections.ChangeSection),
         variance=flags.section(sections.VarianceSection),
         output=flags.section(sections.OutputSection),
         report=flags.section(sections.ReportSection),

@@ -13,6 +13,7 @@ _Flags: Any = flags_of(
     | options.DESIGN
     | options.STEPS
     | options.ESTIMATES
+    | options.CHANGE
     | options.VARIANCE
     | options.FILES
     | options.READING

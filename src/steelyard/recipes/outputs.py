@@ -21,7 +21,7 @@ from steelyard.survey.sample import Sample
 from steelyard.survey.steps import export
 
 
-def check_destinations(recipe: Specification, overwrite: bool) -> None:
+def check_destinations(recipe: Specification, overwrite: bool, also_read: list[Path]) -> None:
     """What can be refused before anything is read."""
     if recipe.report.report:
         check_report_path(recipe.report.report)
@@ -31,7 +31,7 @@ def check_destinations(recipe: Specification, overwrite: bool) -> None:
         raise SteelyardError("`replicate_prefix` goes with `replicate_weights`, which was not given.")
     if path := recipe.output.output:
         format_of(path, writing=True)
-        check_destination(path, inputs=recipe.inputs, overwrite=overwrite)
+        check_destination(path, inputs=[*recipe.inputs, *also_read], overwrite=overwrite)
         check_destination(record_path(path))
 
 

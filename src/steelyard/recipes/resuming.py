@@ -145,7 +145,7 @@ def _uses_replicates(recipe: Specification, record: Record) -> bool:
     if variance.replicates:
         return True
     same_method = variance.variance in (None, "replicates", record.exported.variance)
-    asks_for_new = recipe.design.given() or variances.keys_for_making(variance)
+    asks_for_new = recipe.design.given() or recipe.change.given() or variances.keys_for_making(variance)
     return bool(
         record.exported.replicates and same_method and not asks_for_new and not record.changed_columns
     )

@@ -7,8 +7,9 @@ import numpy as np
 
 from steelyard.errors import SteelyardError, listing
 from steelyard.io.atomic import together
+from steelyard.io.contents import DataFile
 from steelyard.io.tables import read_table
-from steelyard.recipes import design, estimating, migrations, outputs, resuming, variances
+from steelyard.recipes import changes, design, estimating, migrations, outputs, resuming, variances
 from steelyard.recipes.columns import Roles
 from steelyard.recipes.record import Record
 from steelyard.recipes.specification import Specification
@@ -32,11 +33,41 @@ class Run:
         return self.fit.weights
 
 
+@dataclass(frozen=True)
+class _Wave(Run):
+    file: DataFile
+    columns: list[str]  # that were read
+
+
 def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite: bool) -> Run:
     if recipe.sample is None:
         raise SteelyardError("Name the sample's file: first after the command, or as `sample` in a recipe.")
+    place = {"workers": workers, "executor": executor}
+    earlier = changes.earlier_recipe(recipe)
+    outputs.check_destinations(recipe, overwrite, earlier.inputs if earlier else [])
+    with together():
+        if earlier:
+            with changes.about_earlier_wave():
+                before = _wave(earlier, place, overwrite)
+        wave = _wave(recipe, place, overwrite)
+        fit, estimates, notes = wave.fit, wave.estimates, wave.notes
+        if earlier:
+            files = before.file, wave.file
+            estimates = [*estimates, *changes.changes(recipe.change, before.estimates, estimates, files)]
+            notes = [*notes, *changes.noted_of_earlier_wave(before.notes)]
+        if recipe.report.report:
+            codebook = wave.file.codebook
+            labels = {name: codebook.column_labels.get(wave.file.find(name), "") for name in wave.columns}
+            outputs.write_report(
+                fit, recipe.report.report, estimates, labels=labels, **recipe.report.given("title")
+            )
+    return Run(fit, estimates, notes)
+
+
+def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wave:
+    """Read one sample, weight it, estimate from it and write its weighted file."""
+    assert recipe.sample is not None
     path, notes = recipe.sample.expanduser(), migrations.notes(recipe)
-    outputs.check_destinations(recipe, overwrite)
     weighting = Weighting.of(recipe, recipe.reading)
     if resumed := resuming.resumption(recipe, path):
         recipe, weighting = resumed.recipe, resumed.followed_by(weighting)
@@ -49,6 +80,7 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
     design.add_roles(recipe.design, roles)
     weighting.add_roles(roles)
     estimating.add_roles(recipe.estimates, roles)
+    roles.add_keys(recipe.change)
     roles.add("number", resumed.record.column if resumed else None)
     table = read_table(path, columns=roles.by_name, **recipe.reading.given())
     outputs.check_new_columns(recipe, table, overwrite)
@@ -58,7 +90,6 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
 
     # Levels were typed as labels or as codes. From here on they are as the frame has them.
     weighting, matched_design = weighting.matched(table, frame), design.matched(recipe.design, table, frame)
-    place = {"workers": workers, "executor": executor}
     variance = variances.method_of(recipe.variance, recipe.variance.variance, **place)
     estimators = estimating.estimators(recipe.estimates, variance, table, frame)
 
@@ -75,23 +106,17 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
         estimates = [estimator(fit) for estimator in estimators]
         exported = outputs.exported_replicates(recipe, fit, **place)
 
-    with together():
-        if recipe.output.output:
-            record = Record.of(
-                weighting,
-                design=design.recorded(matched_design, table, frame),
-                supplied=variances.section_of(supplied),
-                changed_columns=list(fit._pipeline.values),
+    if recipe.output.output:
+        record = Record.of(
+            weighting,
+            design=design.recorded(matched_design, table, frame),
+            supplied=variances.section_of(supplied),
+            changed_columns=list(fit._pipeline.values),
+        )
+        outputs.write_weighted_file(recipe, table, fit, exported, record, overwrite)
+        if record.changed_columns:
+            notes.append(
+                f"{recipe.output.output} holds {listing(map(repr, record.changed_columns))} as reported. Estimates "
+                "that steelyard makes from it replay the steps. The standard errors of other programs ignore them."
             )
-            outputs.write_weighted_file(recipe, table, fit, exported, record, overwrite)
-            if record.changed_columns:
-                notes.append(
-                    f"{recipe.output.output} holds {listing(map(repr, record.changed_columns))} as reported. Estimates "
-                    "that steelyard makes from it replay the steps. The standard errors of other programs ignore them."
-                )
-        if recipe.report.report:
-            labels = {name: table.codebook.column_labels.get(table.find(name), "") for name in roles.by_name}
-            outputs.write_report(
-                fit, recipe.report.report, estimates, labels=labels, **recipe.report.given("title")
-            )
-    return Run(fit, estimates, [*notes, *fit.notes])
+    return _Wave(fit, estimates, [*notes, *fit.notes], table, list(roles.by_name))

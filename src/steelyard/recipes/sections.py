@@ -119,6 +119,23 @@ class EstimatesSection(Section):
         return self.given(*ESTIMATORS)
 
 
+class ChangeSection(Section):
+    since = key(
+        Path,
+        "Also estimate the changes since an earlier wave: its recipe, or a file that `steelyard weight` wrote. Any "
+        "other file takes this run's design and steps, if those have no calibration.",
+    )
+    id = key(
+        list[str], "The column that names each unit in both waves. Without it, they are independent.", "id"
+    )
+    earlier_id = key(list[str], "Its name in the earlier wave, if that differs.")
+    relative = key(bool, "Also give the relative changes.")
+    registers = key(
+        tuple[Path, Path],
+        "The earlier and the later population, with the id. They tell births and deaths from rotation.",
+    )
+
+
 class VarianceSection(Section):
     variance = key(
         _Literal["robust", "linearization", "posterior", *NAMED_METHODS, "replicates"],

@@ -11,6 +11,7 @@ from steelyard.recipes.sections import (
     FROM_POPULATION,
     FURTHER_STEPS,
     CalibrationSection,
+    ChangeSection,
     DesignSection,
     EstimatesSection,
     NonresponseSection,
@@ -42,6 +43,7 @@ class Specification:
     nonresponse: NonresponseSection = field(default_factory=NonresponseSection)
     calibration: list[CalibrationSection] = field(default_factory=list)
     estimates: list[EstimatesSection] = field(default_factory=list)
+    change: ChangeSection = field(default_factory=ChangeSection)
     variance: VarianceSection = field(default_factory=VarianceSection)
     output: OutputSection = field(default_factory=OutputSection)
     report: ReportSection = field(default_factory=ReportSection)
@@ -51,6 +53,7 @@ class Specification:
     def inputs(self) -> list[Path]:
         """The files that a run reads."""
         sources = [path for step in self.calibration for path in (step.targets, step.population)]
+        sources += [self.change.since, *(self.change.registers or ())]
         return [path for path in (self.sample, self.reading.catalogue, *sources) if path]
 
     @property
@@ -68,7 +71,7 @@ class Specification:
         """This recipe, with the options that are set in `other` in place of its own."""
         merged: dict[str, Any] = {
             name: getattr(self, name).under(getattr(other, name))
-            for name in ("reading", "design", "variance", "output", "report")
+            for name in ("reading", "design", "change", "variance", "output", "report")
         }
         for name in FURTHER_STEPS:
             merged[name] = _repeated_under(getattr(self, name), getattr(other, name))

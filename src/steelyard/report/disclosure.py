@@ -8,6 +8,7 @@ import numpy as np
 from steelyard.numerics.core.arrays import Floats, Ints, Mask, sums
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.survey.estimates.change import Change
 from steelyard.survey.estimates.estimates import Estimates
 
 FEWEST = 3  # of two respondents, each could work out the other's answer
@@ -29,6 +30,26 @@ class Withheld:
 
 def withheld(estimates: Sequence[Estimates]) -> list[Withheld]:
     """One for each table. The tables are judged together, since one can be subtracted from another."""
+    changes = [table for table in estimates if isinstance(table, Change)]
+    earlier = iter(_of_one_sample([table.waves.sides[0].table for table in changes]))
+    later = _of_one_sample([t.waves.sides[1].table if isinstance(t, Change) else t for t in estimates])
+    return [
+        _change(table, next(earlier), own) if isinstance(table, Change) else own
+        for table, own in zip(estimates, later)
+    ]
+
+
+def _change(table: Change, *waves: Withheld) -> Withheld:
+    """A change is withheld if either wave's estimate is, since the other's may be known."""
+    of_waves = (
+        side.picked(np.where(wave.estimate, wave.reasons, ""), "")
+        for side, wave in zip(table.waves.sides, waves)
+    )
+    reasons = [str(max(pair)) for pair in zip(*of_waves)]
+    return _of_functions(reasons, table.coefficients)
+
+
+def _of_one_sample(estimates: Sequence[Estimates]) -> list[Withheld]:
     shown: dict[str, list[Domains]] = {}
     for item in (item for table in estimates for item in table.basis.items if item.estimand.adds_up):
         known, domains = shown.setdefault(item.labels["variable"], []), item.estimand.domains
@@ -38,7 +59,6 @@ def withheld(estimates: Sequence[Estimates]) -> list[Withheld]:
 
 
 def _table(table: Estimates, shown: dict[str, list[Domains]]) -> Withheld:
-    """A function of estimates is withheld if any of them is."""
     basis, reasons = table.basis, list[str]()
     figures = (
         np.split(getattr(basis.assessment.figures, key), len(basis.items))
@@ -58,10 +78,13 @@ def _table(table: Estimates, shown: dict[str, list[Domains]]) -> Withheld:
                 why[(beyond + level < FEWEST) & np.isfinite(estimate)] = _EXTREME
         why[few] = _FEW
         reasons += why.tolist()
-    if basis.coefficients is not None:
-        reasons = [
-            max((reasons[row] for row in np.flatnonzero(used)), default="") for used in basis.coefficients
-        ]
+    return _of_functions(reasons, basis.coefficients)
+
+
+def _of_functions(reasons: list[str], coefficients: Floats | None) -> Withheld:
+    """A function of estimates is withheld if any of them is."""
+    if coefficients is not None:
+        reasons = [max((reasons[row] for row in np.flatnonzero(used)), default="") for used in coefficients]
     return Withheld(np.array([reason not in ("", _LIMIT) for reason in reasons]), reasons)
 
 

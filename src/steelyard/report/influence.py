@@ -8,6 +8,7 @@ from steelyard.numerics.core.arrays import Floats
 from steelyard.report.disclosure import Withheld
 from steelyard.report.tables import Grid
 from steelyard.survey.data.wording import Labels, columns, named, opening, rounded
+from steelyard.survey.estimates.change import Change
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.steps.pipeline import Pipeline
 
@@ -61,7 +62,7 @@ def _effects(
     weights, titles = pipeline.weights, list[str]()
     effects, causes = np.zeros(len(weights)), np.zeros(len(weights), int)
     for table, hidden in zip(estimates, withheld):
-        if table.basis.coefficients is not None:
+        if table.basis.coefficients is not None or isinstance(table, Change):
             continue
         usable = (table["se"] > 1e-9 * np.abs(table["estimate"])) & ~hidden.estimate
         for item, errors in zip(

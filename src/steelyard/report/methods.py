@@ -6,6 +6,7 @@ from importlib.metadata import version
 import numpy as np
 
 from steelyard.survey.data.wording import Labels, columns, counted, named, percent, rounded, series
+from steelyard.survey.estimates.change import Change
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.estimates.replication import Replication
 from steelyard.survey.steps.pipeline import Pipeline
@@ -115,7 +116,9 @@ def _uncertainty(pipeline: Pipeline, estimates: Sequence[Estimates], labels: Lab
         yield f"Standard errors and {100 * confidence:g}% intervals{which} came from {method}."
     design = pipeline.data.design
     if based := [table for table in tables if table["variance"][0] != "posterior"]:
-        plain = [table for table in based if table.basis.coefficients is None]
+        plain = [
+            table for table in based if table.basis.coefficients is None and not isinstance(table, Change)
+        ]
         described = (
             item.estimand.limits_described(table["variance"][0])
             for table in plain
@@ -132,5 +135,6 @@ def _uncertainty(pipeline: Pipeline, estimates: Sequence[Estimates], labels: Lab
             )
         if design.lone_rule is not None and any(stage.lone.any() for stage in design.stages):
             yield f"A cluster or unit that was alone in its stratum {_LONE[design.lone_rule]}."
+    yield from dict.fromkeys(table.waves.described() for table in tables if isinstance(table, Change))
     if any(table["missing"].any() for table in estimates):
         yield "Respondents with a missing answer were left out of that estimate, with no imputation."

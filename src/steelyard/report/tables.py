@@ -1,5 +1,6 @@
 """The report's tables, as text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
@@ -28,7 +29,6 @@ from steelyard.survey.steps.pipeline import Pipeline
 MOST_ROWS = 500
 MOST_ESTIMATES = 2000
 _LONGEST_REPEATED = 30  # a longer label, such as a question, stands once above its rows
-_UNITS = {"proportion": "%", "difference in proportion": " points"}
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     headed, last = len(names) > 1 and longest > _LONGEST_REPEATED, None
     if headed:
         names, own = names[1:], own[1:]
-    rows, footnotes, unit = [], dict[str, int](), _UNITS.get(table.kind, "")
+    rows, footnotes, unit = [], dict[str, int](), _unit(table.kind)
     for row, hidden, reason in zip(table.rows(), withheld.estimate[:most], withheld.reasons):
         figures = _figures(row, unit)
         if reason:  # the standard error would give the interval back
@@ -179,6 +179,12 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n"]
     title = opening(table.title)
     return Grid(headings, rows, len(names), notes, f"{title} by {columns(by, labels)}" if by else title)
+
+
+def _unit(kind: str) -> str:
+    """Shares and relative changes are percentages, and their differences and changes are in points."""
+    found = re.match(r"((?:difference|change) in )*(proportion$|relative change)", kind)
+    return "" if found is None else " points" if found[1] else "%"
 
 
 def _figures(row: dict[str, Any], unit: str) -> list[str]:

@@ -147,7 +147,10 @@ def test_what_a_ratio_cannot_meet_is_refused(targets, options, message):
 def test_a_group_with_one_respondent_is_compared_with_the_pooled_ratio():
     frame = FIRMS.with_columns(responded=(pl.col("h") != "c") | (pl.int_range(pl.len()) == 15))
     fits = [  # that respondent's y leaves no residual, however far it is from the others' line
-        ratio(stratified(frame.with_columns(y=pl.when(h="c").then(y).otherwise("y")), respondent="responded"), SEPARATE)
+        ratio(
+            stratified(frame.with_columns(y=pl.when(h="c").then(y).otherwise("y")), respondent="responded"),
+            SEPARATE,
+        )
         for y in (pl.col("x") * 1.3, pl.col("x") * 4)
     ]
     near, far = (fit.total("y", **TEXTBOOK).se for fit in fits)

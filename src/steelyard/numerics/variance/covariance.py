@@ -4,7 +4,7 @@ A variance method gives the estimates' correlations. Their standard errors may d
 those, as for a quantile or the robust method, so the covariance is se_i se_j times the correlation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -67,12 +67,17 @@ class _FromInfluence(Covariance):
         raise NotImplementedError
 
     def times(self, combinations: Floats) -> Floats:
+        return self.across(self, self._covariation, combinations)
+
+    def across(
+        self, other: _FromInfluence, covariation: Callable[[Influence], Influence], combinations: Floats
+    ) -> Floats:
+        """The covariances of another table's estimates with combinations of these, given those of its weights."""
         influences, columns = self._influences(), []
+        others = influences if other is self else other._influences()
         for combined in _combined(influences, combinations):
-            moves = self._covariation(combined)
-            columns.append(
-                np.concatenate([_products(domains, influence, moves) for domains, influence in influences])
-            )
+            moves = covariation(combined)
+            columns.append(np.concatenate([_products(*each, moves) for each in others]))
         return np.column_stack(columns)
 
 

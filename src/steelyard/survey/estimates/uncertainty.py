@@ -158,6 +158,33 @@ class Assessment:
         )
         return self.method == "robust" and bool(moved.any())
 
+    @property
+    def proxies(self) -> Sequence[Estimand]:
+        """The smooth estimands whose variances give the intervals."""
+        return self._proxies
+
+    @property
+    def replicated(self) -> Replicated | None:
+        return self._replicated
+
+    @property
+    def signs(self) -> Floats:
+        """-1 for each estimate that falls as its proxy rises, and else 1."""
+        signs = [1 if proxy is estimand else -1 for proxy, estimand in zip(self._proxies, self.estimands)]
+        return np.repeat(signs, self.estimands[0].domains.count)
+
+    def linearised_variance(self) -> Floats:
+        """Each proxy's, whatever the method."""
+        if self.method in ("robust", "linearization"):
+            return np.concatenate(self._plain)
+        weights, scores = self.pipeline.weights, self.pipeline.linearization.scores
+        return np.concatenate(
+            [
+                scores(each.linearised(weights, each.value(weights)), each.domains).variance
+                for each in self._proxies
+            ]
+        )
+
     def covariance(self) -> Covariance:
         weights, plain = self.pipeline.weights, np.concatenate(self._plain)
         inner: Covariance
@@ -166,8 +193,7 @@ class Assessment:
             plain = inner.variance()
         else:
             inner = self._replicated or Linearised(self._proxies, weights, self.pipeline.linearization)
-        signs = [1 if proxy is estimand else -1 for proxy, estimand in zip(self._proxies, self.estimands)]
-        return Rescaled(inner, plain, self.figures.se, np.repeat(signs, self.estimands[0].domains.count))
+        return Rescaled(inner, plain, self.figures.se, self.signs)
 
     def degrees_of_freedom(self, domains: Domains) -> tuple[Floats, Floats]:
         """The clusters that hold each domain's rows, and the degrees of freedom that this method has there."""
