@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import chi2
 
 import steelyard as sy
 
@@ -124,3 +125,11 @@ def test_contradictions_are_refused(options, message):
 def test_methods_that_fix_the_size_are_refused(method):
     with pytest.raises(sy.SteelyardError, match="`poisson`"):
         sy.Sample(firms(0), weight="w", poisson=True).total("y", variance=method)
+
+
+def test_the_limits_of_a_count_lean_as_the_poisson_distributions_do():
+    count = 30
+    frame = pl.DataFrame({"one": np.ones(count), "w": 1000.0})
+    total = sy.Sample(frame, weight="w", poisson=True).total("one")
+    exact = chi2.ppf(0.975, 2 * count + 2) / 2  # Garwood's upper limit
+    assert total.upper / 1000 == pytest.approx(exact, rel=0.01)

@@ -7,6 +7,9 @@ from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.variance.stages import Design
 
 _CANCELLED = 1e-9  # squared deviations this small beside the squares are rounding
+# The limits take a sample's skewness at about three times its Edgeworth term, since the tail is often missed. The part
+# that comes from a Poisson sample's random number of units is not missed, so only this share of it counts.
+_NUMBER_SKEW = 1 / 3
 
 
 class Units:
@@ -15,7 +18,7 @@ class Units:
     def __init__(self, design: Design, domains: Domains) -> None:
         (cluster, clusters), (stratum, strata) = design.sampled_units
         assert stratum is not None
-        self.count = domains.count
+        self.count, self.centred = domains.count, design.centred
         self.piece = None if cluster is None else _pairs(domains, cluster, clusters)[1]
         blocks, block = _pairs(domains, stratum, strata)
         self.block = block if self.piece is None else per(self.piece, block)
@@ -43,6 +46,10 @@ class Units:
         squares = second - first * mean
         real = squares > _CANCELLED * second
         squares, cubes = squares * real, (third - 3 * mean * second + 2 * first * mean * mean) * real
+        if not self.centred:
+            mean = divide(first, self.by_block(1.0 * (totals != 0)))
+            of_number = (3 * second - 2 * first * mean) * mean
+            cubes = cubes - (1 - _NUMBER_SKEW) * of_number
         return np.clip(divide(self.by_domain(cubes), self.by_domain(squares) ** 1.5), -1, 1)
 
     def shortfall(self, leverage: Floats, weights: Floats) -> Floats:
