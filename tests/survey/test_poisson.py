@@ -108,6 +108,7 @@ def test_clusters_are_drawn_whole_and_rows_without_a_weight_add_nothing():
     ("options", "message"),
     [
         ({"weight": None}, "needs `weight`"),
+        ({"poisson": "p"}, "true or false"),
         ({"weight": "p"}, "under 1"),
         ({"fpc": "x"}, "leave out `fpc`"),
         ({"lone_cluster": "adjust"}, "needs no rule"),
@@ -118,7 +119,7 @@ def test_clusters_are_drawn_whole_and_rows_without_a_weight_add_nothing():
 )
 def test_contradictions_are_refused(options, message):
     with pytest.raises(sy.SteelyardError, match=message):
-        sy.Sample(firms(0).with_columns(p=1 / pl.col("w")), poisson=True, **{"weight": "w"} | options)
+        sy.Sample(firms(0).with_columns(p=1 / pl.col("w")), **{"weight": "w", "poisson": True} | options)
 
 
 @pytest.mark.parametrize("method", ["brr", "fay", "posterior"])

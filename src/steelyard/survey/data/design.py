@@ -41,6 +41,8 @@ class DesignColumns:
             )
 
     def _refuse_beside_poisson(self) -> None:
+        if isinstance(self.poisson, str):
+            raise SteelyardError("`poisson` is true or false. The probabilities come from `weight`.")
         if self.weight is None:
             raise SteelyardError("`poisson` needs `weight`: 1 over each unit's probability of being drawn.")
         if self.fpc:
