@@ -16,6 +16,7 @@ samples are drawn by permanent random numbers, and each is adjusted for nonrespo
 
 import argparse
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -75,19 +76,22 @@ class Case:
             )
         return cls(design, registers, size, outcomes, denominator)
 
-    def fits(self, rng: np.random.Generator) -> list[sy.Sample]:
+    @cached_property
+    def targets(self) -> list[sy.Targets]:
+        return [sy.Targets.from_frame(register, totals=self.size) for register in self.registers]
+
+    def fits(self, rng: np.random.Generator, winsorize: bool = False) -> list[sy.Sample]:
         count = max(register["id"].max() for register in self.registers) + 1
         numbers, willing, fits = rng.random(count), rng.random(count), []
-        for register in self.registers:
+        for register, targets in zip(self.registers, self.targets):
             ids = register["id"].to_numpy()
             df = register.with_columns(
                 number=numbers[ids], responded=willing[ids] < register["chance"].to_numpy()
             )
-            targets = sy.Targets.from_frame(register, totals=self.size)
             fits.append(self._drawn(df).adjust_nonresponse(by="stratum").calibrate(targets))
             numbers = np.where(rng.random(count) < RENEWED[self.design], rng.random(count), numbers)
             willing = np.where(rng.random(count) < PERSISTENT, willing, rng.random(count))
-        return fits
+        return [fit.winsorize(self.outcomes) for fit in fits] if winsorize else fits
 
     def _drawn(self, df: pl.DataFrame) -> sy.Sample:
         whole = pl.col("stratum") == WHOLE
@@ -115,11 +119,11 @@ class Case:
         }
 
 
-def run(case: Case, samples: int, variance: str) -> pl.DataFrame:
+def run(case: Case, samples: int, variance: str, winsorize: bool) -> pl.DataFrame:
     truths = case.changes([sy.Sample(register) for register in case.registers], "linearization")
     rng, rows = np.random.default_rng(SEED), []
     for _ in range(samples):
-        for estimand, table in case.changes(case.fits(rng), variance).items():
+        for estimand, table in case.changes(case.fits(rng, winsorize), variance).items():
             figures = np.array(
                 [table[name] - truths[estimand]["estimate"] for name in ("estimate", "lower", "upper")]
             )
@@ -157,11 +161,15 @@ def main() -> None:
     parser.add_argument("--designs", nargs="+", choices=RENEWED, default=list(RENEWED))
     parser.add_argument("--variance", default="robust")
     parser.add_argument("--csv", type=Path, help="where to write every case")
+    parser.add_argument("--winsorize", action="store_true")
     arguments = parser.parse_args()
     results = pl.concat(
-        run(Case.of(arguments.data, population, design), arguments.samples, arguments.variance).with_columns(
-            population=pl.lit(population), design=pl.lit(design)
-        )
+        run(
+            Case.of(arguments.data, population, design),
+            arguments.samples,
+            arguments.variance,
+            arguments.winsorize,
+        ).with_columns(population=pl.lit(population), design=pl.lit(design))
         for design in arguments.designs
         for population in POPULATIONS
     )

@@ -8,18 +8,26 @@ taken for change, as it would be if each wave's scores were scaled by their own.
 Limits that are not symmetric are carried over as in `delta.py`. The squared half-widths add up, times that same share.
 A wave's shift counts by the cube of its correlation with the change, as a third cumulant does, so the caution that
 the levels need for a unit that both waves missed cancels with that unit.
+
+The robust method's figures far exceed the plain ones where a wave missed a giant. If the change has little of the
+waves' variance, both missed it. So beyond a usual factor, the excess counts by the power of the squared share: in full
+for independent samples, and not at all for a panel whose units hardly change. The constants are round numbers, chosen
+on the populations of benchmarks/change.py.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+lazy from scipy.special import exprel
 
 from steelyard.numerics.core.arrays import Floats, divide
 from steelyard.numerics.estimands.intervals import Spread, student
 from steelyard.numerics.variance.covariance import Covariance, Linearised
 from steelyard.numerics.variance.overlap import Overlap
 
+USUAL_CORRECTION = 1.1  # of the robust standard error over the plain one, which leverage explains
+USUAL_CAUTION = 1.3  # the same of the half-width, which the change's own long tail needs too
 _CANCELLED = 1e-11  # a variance this small beside the waves' own is 0
 
 
@@ -72,9 +80,10 @@ class Moments:
 
 
 def change_spread(
-    parts: Spread, slopes: Floats, moments: Moments, confidence: float, *, symmetric: bool
+    parts: Spread, slopes: Floats, moments: Moments, confidence: float, *, symmetric: bool, modelled: bool
 ) -> Spread:
-    """`parts` has a row for each wave, and so has `slopes`, which holds the derivatives.
+    """`parts` has a row for each wave, and so has `slopes`, which holds the derivatives. `modelled` tells whether the waves'
+    figures allow for unseen giants.
 
     The degrees of freedom are Welch's over 1 + r^2, where r is the waves' correlation: one wave's if r is 1.
     """
@@ -97,6 +106,22 @@ def change_spread(
     )
     # An estimate with limits but no variance, such as a share of 0, is independent of the other.
     with_change = np.where(moments.variances > 0, with_change, divide(half, width))
-    middle = np.clip((with_change**3 * divide(shift, half)).sum(axis=0), -1, 1) * width
-    t = student(df, confidence)
-    return Spread(np.sqrt(variance), df, t * (middle - width), t * (middle + width))
+    middle = np.clip((with_change**3 * divide(shift, half)).sum(axis=0), -1, 1)
+    se, t = np.sqrt(variance), student(df, confidence)
+    if modelled:
+        se = _tempered(se, moments, USUAL_CORRECTION)
+        width = np.maximum(_tempered(width, moments, USUAL_CAUTION), np.minimum(se, width))
+    return Spread(se, df, t * width * (middle - 1), t * width * (middle + 1))
+
+
+def _tempered(error: Floats, moments: Moments, usual: float) -> Floats:
+    excess = np.maximum(divide(error, usual * np.sqrt(moments.variance)), 1)
+    return error / excess ** (1 - np.minimum(moments.share, 1) ** 2)
+
+
+def on_log_scale(spread: Spread, ratio: Floats) -> Spread:
+    """For a positive ratio, limits as far away on the log scale. Past the factor e, the upper one grows linearly."""
+    below, above = (np.where(ratio > 0, divide(end, ratio), 0) for end in (spread.below, spread.above))
+    return replace(
+        spread, below=spread.below * exprel(below), above=spread.above * exprel(np.minimum(above, 1))
+    )

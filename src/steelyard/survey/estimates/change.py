@@ -13,7 +13,7 @@ from steelyard.numerics.estimands.intervals import Spread
 from steelyard.numerics.estimands.known import within
 from steelyard.numerics.estimands.total import Total
 from steelyard.numerics.variance.covariance import Combined, Covariance, Rescaled
-from steelyard.numerics.variance.waves import change_spread
+from steelyard.numerics.variance.waves import change_spread, on_log_scale
 from steelyard.survey.data.ids import WAVES
 from steelyard.survey.data.linking import Links, linked
 from steelyard.survey.data.wording import counted
@@ -61,8 +61,15 @@ def change(
     plain, moments = joined(sides, links)
     method = after.basis.assessment.method
     own = Spread(*(np.array([getattr(part, each.name) for part in parts]) for each in fields(Spread)))
+    # What winsorizing adds to a wave's figures is for units that were seen.
+    modelled = method == "robust" and all(side.assessment.untreated is None for side in sides)
     spread = change_spread(
-        own, slopes, moments, after.confidence, symmetric=method not in ("robust", "posterior")
+        own,
+        slopes,
+        moments,
+        after.confidence,
+        symmetric=method not in ("robust", "posterior"),
+        modelled=modelled,
     )
     figures = _figures(value, spread, first, second, relative, method)
     _explain(figures, parts, (sides[0].rows < 0) | (sides[1].rows < 0), relative, links.note)
@@ -142,6 +149,8 @@ def _figures(
     if relative:
         same_sign = ((first.least >= 0) & (second.least >= 0)) | ((first.most <= 0) & (second.most <= 0))
         bounds = np.where(same_sign, -1.0, -np.inf), np.full(len(value), np.inf)
+        if method == "robust":
+            spread = on_log_scale(spread, np.nan_to_num(value + 1) * same_sign)
     else:
         bounds = second.least - first.most, second.most - first.least
     limits = value + spread.below, value + spread.above
