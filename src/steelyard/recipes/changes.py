@@ -73,14 +73,14 @@ def about_earlier_wave() -> Iterator[None]:
         raise SteelyardError(t"In the earlier wave, of `since`: {error}") from error
 
 
-def noted_of_earlier_wave(notes: Sequence[str]) -> list[str]:
-    return [Message(t"In the earlier wave: {note}") for note in notes]
+def noted_of_earlier_wave(notes: Sequence[str], said: Sequence[str]) -> list[str]:
+    return [Message(t"In the earlier wave: {note}") for note in notes if note not in said]
 
 
 def changes(
     section: ChangeSection, before: Sequence[Estimates], after: Sequence[Estimates], files: Sequence[DataFile]
 ) -> list[Estimates]:
-    """`files` are those of the two samples."""
+    """`files` are those of the two samples. A difference between domains gets no relative change."""
     columns = section.earlier_id or section.id, section.id
     options: dict[str, Any] = {"id": section.id and dict(zip(*columns))}
     if section.registers:
@@ -89,7 +89,9 @@ def changes(
         return [
             change(*tables, relative=relative, **options)
             for tables in zip(before, after, strict=True)
-            for relative in [False, True][: 1 + section.relative]
+            for relative in (
+                (False, True) if section.relative and tables[1].basis.coefficients is None else (False,)
+            )
         ]
     except WaveError as error:
         with located(files[error.wave]):

@@ -54,7 +54,7 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
         if earlier:
             files = before.file, wave.file
             estimates = [*estimates, *changes.changes(recipe.change, before.estimates, estimates, files)]
-            notes = [*notes, *changes.noted_of_earlier_wave(before.notes)]
+            notes = [*notes, *changes.noted_of_earlier_wave(before.notes, notes)]
         if recipe.report.report:
             codebook = wave.file.codebook
             labels = {name: codebook.column_labels.get(wave.file.find(name), "") for name in wave.columns}

@@ -82,7 +82,7 @@ class Moments:
 def change_spread(
     parts: Spread, slopes: Floats, moments: Moments, confidence: float, *, symmetric: bool, modelled: bool
 ) -> Spread:
-    """`parts` has a row for each wave, and so has `slopes`, which holds the derivatives. `modelled` tells whether the waves'
+    """`parts` and `slopes`, the derivatives, have a row a wave. `modelled` tells whether the waves'
     figures allow for unseen giants.
 
     The degrees of freedom are Welch's over 1 + r^2, where r is the waves' correlation: one wave's if r is 1.

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from steelyard.survey.data.frame import Frame, rows_of
 from steelyard.survey.data.levels import combine, spelling
 
 WAVES = ("the earlier wave", "the later wave")
+_LONG_NUMERALS = range(16, 300)  # the digits of whole numbers that a float holds, but not exactly
 _EXACT_INTEGERS = 2**53  # a float holds every whole number up to this
 
 
@@ -42,7 +44,9 @@ class Ids:
             except SteelyardError as error:
                 raise SteelyardError(t"In {where}: {error}") from None
             empty = frame.blank(name)
-            if isinstance(coded.levels[0], str):
+            if isinstance(coded.levels[0], str) and (
+                "" in coded.levels or any(map(str.isspace, filter(None, coded.levels)))
+            ):
                 empty = empty | np.array([not (level or "").strip() for level in coded.levels])[coded.codes]
             if (empty & needed).any():
                 raise WaveError(
@@ -77,7 +81,8 @@ def _long_numbers(levels: list[Any]) -> list[int]:
     """Levels are sorted, so numbers need a look at the last ones only."""
     last = next((level for level in reversed(levels) if level is not None), None)
     if isinstance(last, str):
-        levels = [int(level) for level in levels if level and 15 < len(level) < 300 and level.isdecimal()]
+        numerals = filter(str.isdecimal, filter(None, levels))
+        levels = [int(level) for level in numerals if len(level) in _LONG_NUMERALS]
     elif not isinstance(last, int) or last < _EXACT_INTEGERS:
         return []
     return [level for level in levels if isinstance(level, int) and level >= _EXACT_INTEGERS]
@@ -96,7 +101,7 @@ def same_levels(first: Sequence[Any], second: Sequence[Any], where: tuple[str, s
             place = order.take(np.searchsorted(known, own, sorter=order), mode="clip")
             return np.where(known[place] == own, place, -1)
     exact = dict(zip(second, range(len(second))))
-    place = np.array([exact.get(level, -1) for level in first], np.intp)
+    place = np.fromiter(map(exact.get, first, repeat(-1), strict=False), np.intp, len(first))
     left = np.ones(len(second), bool)
     left[place[place >= 0]] = False
     spelled = {spelling(second[index]): index for index in np.flatnonzero(left).tolist()}

@@ -25,7 +25,7 @@ from steelyard.survey.estimates.uncertainty import DO_NOT_VARY, Figures
 
 _OWN_COLUMNS = ("before", "after", "n_both")
 # What stands for an estimate that a wave lacks, if that is 0.
-_ABSENT = {"df": np.inf, "notes": None, "least": -np.inf, "most": np.inf}
+_ABSENT = {"df": np.inf, "notes": None}
 
 
 def change(
