@@ -33,7 +33,16 @@ lazy from steelyard.survey.data.table import Table
 
 _SIZES = Message("`n` 150, or `n` North=40 South=60")
 _CHANCES = Message("`response` 0.8 0.2")
+_BLANKS = Message("`blanks` sales=0.3")
 _STEP_SECTIONS = ("nonresponse", "calibration", *FURTHER_STEPS)
+
+
+def _chance(text: str) -> float | str:
+    """A number, or else a column's name."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 class PlanSection(Section):
@@ -55,21 +64,29 @@ class PlanSection(Section):
         "The chance runs from the first number at this column's least value to the second at its greatest.",
         "number",
     )
+    blanks = key(
+        list[str],
+        "The chance that a respondent leaves a column blank, as in sales=0.3, or a column of chances.",
+    )
+
+    @property
+    def blank_chances(self) -> dict[str, float | str]:
+        return {name: _chance(text) for name, text in assignments(self.blanks or [], _BLANKS).items()}
 
     @property
     def chance(self) -> Any:
         given = self.response or ["1"]
         if len(given) > 1:
             return tuple(number(end, float, _CHANCES) for end in given)
-        try:
-            return float(given[0])
-        except ValueError:
-            return given[0]
+        return _chance(given[0])
 
     def roles(self) -> Roles:
         roles = Roles()
         roles.add_keys(self)
-        roles.add("number", self.chance if isinstance(self.chance, str) else None)
+        roles.add(
+            "number", [each for each in (self.chance, *self.blank_chances.values()) if isinstance(each, str)]
+        )
+        roles.add("predictor", self.blank_chances)
         return roles
 
     def plan(self, table: DataFile, frame: Any) -> Plan:
@@ -79,7 +96,8 @@ class PlanSection(Section):
             typed = assignments(self.n, _SIZES)
             strata = as_read(table, frame, self.strata, typed) if self.strata else typed
             n = {stratum: number(count, int, _SIZES) for stratum, count in zip(strata, typed.values())}
-        return Plan(**self.given() | {"n": n, "response": self.chance})
+        worked_out: dict[str, Any] = {"n": n, "response": self.chance, "blanks": self.blank_chances}
+        return Plan(**self.given() | worked_out)
 
 
 _Flags: Any = flags_of(
@@ -161,7 +179,10 @@ def _draw(file: Path, path: Path, drawing: PlanSection, reading: ReadingSection,
     with located(table):
         drawn = drawing.plan(table, frame).draw(frame.with_row_index(place), rng=seed)
     new = {name: drawn[name].to_numpy() * 1 for name in ADDED if name in drawn.columns}
-    write_table(table.take(drawn[place]), path, new)
+    chosen = table.take(drawn[place])
+    for name in drawing.blank_chances:
+        chosen = chosen.blanked(table.find(name), drawn[name].is_null())
+    write_table(chosen, path, new)
     printing.say("Wrote", f"{path}, with {len(drawn):,} rows and {new['responded'].sum():,} respondents.")
 
 

@@ -108,6 +108,22 @@ class StoredTable:
         sheet = f", sheet {self.sheet!r}" if self.sheet else ""
         return f"{self.path}{sheet}, {self.line(row)}"
 
+    def blanked(self, column: str, rows: pl.Series) -> Self:
+        """The table with a column's cells emptied in the rows that are marked."""
+
+        def emptied(columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
+            return {
+                name: cells.set(rows, None) if name == column else cells for name, cells in columns.items()
+            }
+
+        return replace(
+            self,
+            data=self.data.with_columns(self.data[column].set(rows, None)),
+            codebook=replace(self.codebook, raw=emptied(self.codebook.raw)),
+            number_cells=emptied(self.number_cells),
+            other_cells=emptied(self.other_cells),
+        )
+
     def take(self, rows: pl.Series) -> Self:
         """The table with only some rows, which are counted from 0."""
 

@@ -9,6 +9,7 @@ from steelyard.numerics.core.arrays import Floats, Ints, Mask, sums
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Estimand
 from steelyard.survey.estimates.change import Change
+from steelyard.survey.estimates import imputed
 from steelyard.survey.estimates.estimates import Estimates
 
 FEWEST = 3  # of two respondents, each could work out the other's answer
@@ -66,10 +67,11 @@ def _table(table: Estimates, shown: dict[str, list[Domains]]) -> Withheld:
     )
     for item, estimate, lower, upper in zip(basis.items, *figures):
         estimand, domains = item.estimand, item.estimand.domains
-        few = (domains.respondents > 0) & (domains.respondents < FEWEST)
+        answers = domains.sum(domains.ones * ~imputed.rows(basis.request.pipeline, estimand))
+        few = (domains.respondents > 0) & (answers < FEWEST)
         why = np.full(len(few), "", object)
         if estimand.adds_up:
-            why[_with_complements(domains, few, shown[item.labels["variable"]])] = _COMPLEMENT
+            why[_with_complements(domains, answers, few, shown[item.labels["variable"]])] = _COMPLEMENT
         if estimand.is_an_answer:
             for limit in (lower, upper) if basis.coefficients is None else ():
                 for beyond, level in _tails(estimand, limit):
@@ -96,7 +98,7 @@ def _tails(quantile: Estimand, values: Floats) -> list[tuple[Floats, Floats]]:
     return [(domains.sum(domains.ones * side), level) for side in (y < value, y > value)]
 
 
-def _with_complements(domains: Domains, few: Mask, others: Sequence[Domains]) -> Mask:
+def _with_complements(domains: Domains, answers: Floats, few: Mask, others: Sequence[Domains]) -> Mask:
     """Add the smallest domains, until those withheld within any larger domain on the page hold enough together."""
     hidden = few.copy()
     if not few.any():
@@ -111,7 +113,7 @@ def _with_complements(domains: Domains, few: Mask, others: Sequence[Domains]) ->
     while True:
         before = hidden.sum()
         for groups in groupings:
-            held = sums(groups, domains.respondents * hidden, 0)
+            held = sums(groups, answers * hidden, 0)
             exposed = ((held > 0) & (held < FEWEST))[groups]
             shown = by_size[(exposed & ~hidden & (domains.respondents > 0))[by_size]]
             hidden[shown[np.unique(groups[shown], return_index=True)[1]]] = True

@@ -28,7 +28,7 @@ def paragraph(pipeline: Pipeline, estimates: Sequence[Estimates], final: dict, l
     """`final` is the last row of `weight_summary`."""
     sentences = [*_design(pipeline), _response(pipeline)]
     sentences += [sentence for step in pipeline.steps for sentence in step.describe(pipeline.data, labels)]
-    if not pipeline.steps:
+    if all(step.may_come_first for step in pipeline.steps):
         sentences.append("The weights were not adjusted.")
     if final["min"] == final["max"]:
         sentences.append(f"Every respondent has the weight {rounded(final['min'])}.")
@@ -136,5 +136,7 @@ def _uncertainty(pipeline: Pipeline, estimates: Sequence[Estimates], labels: Lab
         if design.lone_rule is not None and any(stage.lone.any() for stage in design.stages):
             yield f"A cluster or unit that was alone in its stratum {_LONE[design.lone_rule]}."
     yield from dict.fromkeys(table.waves.described() for table in tables if isinstance(table, Change))
+    if any(table.columns.get("imputed_share", np.zeros(0)).any() for table in tables):
+        yield "The standard errors include the error of imputation, also for units selected with certainty."
     if any(table["missing"].any() for table in estimates):
         yield "Respondents with a missing answer were left out of that estimate, with no imputation."

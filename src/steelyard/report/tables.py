@@ -160,6 +160,7 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     if headed:
         names, own = names[1:], own[1:]
     rows, footnotes, unit = [], dict[str, int](), _unit(table.kind)
+    has_imputed = "imputed_share" in table.columns and bool(table["imputed_share"].any())
     for row, hidden, reason in zip(table.rows(), withheld.estimate[:most], withheld.reasons):
         figures = _figures(row, unit)
         if reason:  # the standard error would give the interval back
@@ -170,13 +171,19 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
             rows.append([named(last := row["variable"], labels)])
         words = [named(row[name], labels) if name == "variable" else label(row[name]) for name in names]
         rows.append([*words, *figures, f"{row['n']:,}"])
+        if has_imputed:
+            rows[-1].append("" if hidden else f"{row['imputed_share']:.0%}")
     notes = [f"[{number}] {label(note, 600)}" for note, number in footnotes.items()]
     if most < len(table):
         notes.append(f"The table shows the first {most:,} of {len(table):,} estimates.")
+    if has_imputed:
+        notes.append(
+            "Imputed is the share of the total, or for a distribution of the weight, in imputed values."
+        )
     if unit == "%":
         notes.append("The SE is in percentage points.")
     headings = [*(name.capitalize() for name in own), *(named(name, labels) for name in by)]
-    headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n"]
+    headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n", *["Imputed"] * has_imputed]
     title = opening(table.title)
     return Grid(headings, rows, len(names), notes, f"{title} by {columns(by, labels)}" if by else title)
 

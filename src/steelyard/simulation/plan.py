@@ -33,6 +33,7 @@ class Plan:
     start: where among them the sample starts. Moving it by d replaces a share d / p of the units of probability p.
     response: the chance of responding: a number, a column of chances, or a pair (first, last) between which
         it runs evenly from the unit with the least value of `response_along` to the one with the greatest.
+    blanks: {column: the chance that a respondent leaves it blank}, each a number or a column of chances.
     """
 
     n: int | Mapping[Any, int]
@@ -45,6 +46,7 @@ class Plan:
     start: float = 0.0
     response: float | str | tuple[float, float] = 1.0
     response_along: str | None = None
+    blanks: Mapping[str, float | str] | None = None
 
     def draw(self, population: Any, *, rng: Any = None) -> Any:
         """One sample, as the population's kind of frame, with the columns weight, fpc, certainty and responded.
@@ -80,6 +82,7 @@ class Drawer:
                 t"A drawn sample gets the columns {listing(ADDED)}. Rename the population's {listing(taken)}."
             )
         self.frame, self.chances = frame, _chances(plan, frame)
+        self.blanks = _blank_chances(plan, frame)
         strata = Coded(np.zeros(len(frame), np.intp), [None])
         if plan.strata is not None:
             strata = frame.complete(plan.strata)
@@ -114,7 +117,8 @@ class Drawer:
         columns = dict(zip(ADDED, added))
         if self.plan.poisson:
             del columns["fpc"]
-        return Subframe(self.frame, rows, columns)
+        blanks = {name: rng.random(len(rows)) < chances[rows] for name, chances in self.blanks.items()}
+        return Subframe(self.frame, rows, columns, blanks)
 
     def _chosen(self, rng: np.random.Generator) -> Mask:
         if self.plan.poisson:
@@ -161,6 +165,26 @@ def _numbers_to_draw(plan: Plan, strata: Coded, counts: Floats, sizes: Floats) -
     return np.minimum(asked[found], counts).astype(int)
 
 
+def _column_of_chances(frame: Frame, name: str, what: str) -> Floats:
+    chances = frame.numbers(name)
+    if (bad := (chances < 0) | (chances > 1)).any():
+        raise SteelyardError(t"The {what} {name:column} are outside 0 to 1 in {rows_of(bad)}.")
+    return chances
+
+
+def _blank_chances(plan: Plan, frame: Frame) -> dict[str, Floats]:
+    if not isinstance(plan.blanks, Mapping | None):
+        raise SteelyardError('`blanks` takes a chance for each column, as in {"sales": 0.3}.')
+    found = {}
+    for name, chance in (plan.blanks or {}).items():
+        frame.is_numeric(name)  # which refuses an unknown name
+        if isinstance(chance, str):
+            found[name] = _column_of_chances(frame, chance, "chances of a blank")
+        else:
+            found[name] = np.full(len(frame), checks.between("blanks", chance, 0, 1, closed=True))
+    return found
+
+
 def _chances(plan: Plan, frame: Frame) -> Floats:
     """Each row's chance of responding."""
     ramp = not isinstance(plan.response, str | Real)
@@ -169,12 +193,7 @@ def _chances(plan: Plan, frame: Frame) -> Floats:
             "A `response` that is a pair (first, last) goes with the column `response_along`."
         )
     if isinstance(plan.response, str):
-        chances = frame.numbers(plan.response)
-        if (bad := (chances < 0) | (chances > 1)).any():
-            raise SteelyardError(
-                t"The response chances {plan.response:column} are outside 0 to 1 in {rows_of(bad)}."
-            )
-        return chances
+        return _column_of_chances(frame, plan.response, "response chances")
     ends = [checks.between("response", end, 0, 1, closed=True) for end in np.broadcast_to(plan.response, 2)]
     chances = np.linspace(ends[0], ends[1], len(frame))
     if plan.response_along is None:

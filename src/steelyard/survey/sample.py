@@ -45,6 +45,7 @@ from steelyard.survey.steps import (
     calibration,
     diagnostics,
     export,
+    imputation,
     nonresponse,
     treated,
     trimming,
@@ -144,6 +145,7 @@ class Sample:
 
     # Steps
 
+    impute = step(imputation.impute)
     adjust_nonresponse = step(nonresponse.adjust_nonresponse)
     calibrate = step(calibration.calibrate)
     trim = step(trimming.trim)

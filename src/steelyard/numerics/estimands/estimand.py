@@ -50,6 +50,9 @@ class Estimand:
         default_factory=dict
     )  # the fields that hold changed columns, with their names
     known: Known = field(default_factory=Known)
+    donated: str | None = (
+        None  # the column behind y, if it has donors' values and totals of it do not suffice
+    )
 
     title: ClassVar[str]  # as in a sentence
     possible: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # the values that it can take
@@ -57,6 +60,7 @@ class Estimand:
     adds_up: ClassVar[bool] = (
         False  # whether one domain's figure follows from the whole and the other domains
     )
+    needs_only_totals: ClassVar[bool] = False  # whether a prediction can stand in for a value
     is_an_answer: ClassVar[bool] = False  # whether the estimate is one respondent's value
     needs_textbook_variance: ClassVar[bool] = (
         False  # whether linearisation is to stand in for the robust method

@@ -24,6 +24,7 @@ class Ratio(Estimand):
 
     title = "ratio"
     adds_up = True
+    needs_only_totals = True
 
     def value(self, weights: Floats) -> Floats:
         denominator = self.domains.dot(weights, self.x)

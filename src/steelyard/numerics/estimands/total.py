@@ -14,6 +14,7 @@ from steelyard.numerics.estimands.known import Bounds
 class Total(Estimand):
     title = "total"
     adds_up = True
+    needs_only_totals = True
 
     def value(self, weights: Floats) -> Floats:
         return self.domains.dot(weights, self.y)

@@ -45,6 +45,14 @@ class Caution:
         against = -divide(unseen.bias**3, unseen.bias**2 + unseen.doubt)
         return replace(self, doubt=unseen.doubt, moves=(*self.moves, against))
 
+    def for_blanks(self, bias: Floats, giant: Floats) -> Self:
+        """For the bias from which rows were imputed, as far as it stands out, and for the largest imputed value."""
+        return replace(
+            self,
+            off_the_line=np.maximum(self.off_the_line, (OFF_THE_LINE * giant) ** 2),
+            moves=(*self.moves, -divide(bias**3, bias**2 + self.variance)),
+        )
+
     def for_skewness(self, skewness: Floats) -> Self:
         """For the part of the scores' skewness that no size model explains."""
         return replace(self, skews=(*self.skews, SAMPLE_SKEW * skewness))

@@ -93,6 +93,23 @@ class Linearised(_FromInfluence):
         return np.column_stack([self.linearization.whole(influence).sampling for influence in combined])
 
 
+@dataclass(frozen=True)
+class WithItemErrors(_FromInfluence):
+    """Replicates carry the finite population correction, so the second term of an imputation is added to theirs."""
+
+    linearization: Linearization
+    replicated: Replicated
+
+    def _covariation(self, influence: Influence) -> Influence:
+        return self.linearization.item_covariation(influence)
+
+    def times(self, combinations: Floats) -> Floats:
+        return self.replicated.times(combinations) + super().times(combinations)
+
+    def deviations(self, combinations: Floats) -> Floats:
+        return self.replicated.deviations(combinations)
+
+
 class Posterior(_FromInfluence):
     """Exact for totals, and to first order for the rest."""
 

@@ -8,7 +8,8 @@ A score is w u plus one term of low rank for each step. That form is kept for do
 domains is built.
 
 A finite population correction shrinks the variance from nonresponse too, which it should not. So that part is put
-back, from each row's *response score*: how the estimate changes with its responding (Shao and Steel, 1999).
+back, from each row's *response score*: how the estimate changes with its responding (Shao and Steel, 1999). So is
+the part from imputation, which `weighting/imputation.py` gives.
 """
 
 from dataclasses import dataclass
@@ -47,15 +48,25 @@ class Scores:
     response: Floats
     variance: Floats
     of_targets: Floats  # the part of the variance that comes from the errors of targets
+    of_items: Floats  # and the part that imputation would add to a census too
 
 
 class Linearization:
-    """`response_variance` is the share of each row's squared response score that is to be put back."""
+    """`response_variance` is the share of each row's squared response score that is to be put back.
+
+    `observed` is each row's chance of being sampled and responding, as far as population counts tell.
+    """
 
     def __init__(
-        self, design: Design, start: Floats, steps: list[Derivative], response_variance: Floats | None
+        self,
+        design: Design,
+        start: Floats,
+        steps: list[Derivative],
+        response_variance: Floats | None,
+        observed: Floats | float = 0.0,
     ) -> None:
         self.design, self.steps, self.response_variance = design, steps, response_variance
+        self.observed = observed
         self.incoming = [start]  # the weights that enter each step, and then the final ones
         for step in steps:
             self.incoming.append(self.incoming[-1] * step.gain)
@@ -83,13 +94,13 @@ class Linearization:
             return self.whole(influence)
         if self.is_quicker_together(count):
             return self._all_domains(influence, codes, count)
-        (sampling, response), (variance, of_targets) = np.zeros((2, len(codes))), np.zeros((2, count))
+        (sampling, response), parts = np.zeros((2, len(codes))), np.zeros((3, count))
         for index in range(count):
             inside = codes == index
             one = self.whole(influence.times(inside))
             sampling[inside], response[inside] = one.sampling[inside], one.response[inside]
-            variance[index], of_targets[index] = one.variance[0], one.of_targets[0]
-        return Scores(sampling, response, variance, of_targets)
+            parts[:, index] = one.variance[0], one.of_targets[0], one.of_items[0]
+        return Scores(sampling, response, *parts)
 
     def _of_targets(self, coefficients: dict[int, Floats], count: int) -> Floats:
         variance = np.zeros(count)
@@ -97,6 +108,53 @@ class Linearization:
             if step.target_variance is not None:
                 variance += step.target_variance @ coefficients[index] ** 2
         return variance
+
+    @cached_property
+    def _item_variances(self) -> dict[int, tuple[Floats, Floats]]:
+        """For each imputation, what multiplies the squares of a recipient's v and of a donor's M' B."""
+        return {
+            index: (
+                self.observed * errors.variance,
+                (self.observed + errors.excess) * self.incoming[index] ** 2 / (1 - errors.leverage),
+            )
+            for index, step in enumerate(self.steps)
+            if (errors := step.errors) is not None and (errors.excess or np.any(self.observed))
+        }
+
+    @property
+    def has_item_errors(self) -> bool:
+        return bool(self._item_variances)
+
+    def value_influences(self, influence: Influence) -> dict[int, Floats]:
+        """v, for each step that changes a column."""
+        values, steps = dict(influence.values), reversed(list(enumerate(self.steps)))
+        return {index: _regressand(step, influence.weight, values) for index, step in steps if step.column}
+
+    def _of_items(
+        self, influence: Influence, coefficients: dict[int, Floats], codes: Ints | None, count: int
+    ) -> Floats:
+        variance, v = np.zeros(count), self.value_influences(influence) if self.has_item_errors else {}
+        for index, (own, lent) in self._item_variances.items():
+            matrix, fitted = self.steps[index].predictors, coefficients[index]
+            if codes is None:
+                variance += own @ v[index] ** 2 + lent @ matrix.tilt(fitted) ** 2
+            else:
+                variance += sums(codes, own * v[index] ** 2, count) + np.vecdot(
+                    fitted.T, fitted.T @ matrix.gram(lent)
+                )
+        return variance
+
+    def item_covariation(self, influence: Influence) -> Influence:
+        """The part of `covariation` that imputation would add to a census too."""
+        v, values = self.value_influences(influence), dict[str, Floats]()
+        for index, step in enumerate(self.steps):
+            change = np.zeros(len(self.weights))
+            if index in self._item_variances:
+                (own, lent), matrix = self._item_variances[index], step.predictors
+                moved = matrix.dot(lent * matrix.tilt(step.coefficients(v[index])))
+                change = own * v[index] + step.fit * step.matrix.tilt(step.solve(moved))
+            _carry(step, change, values)
+        return Influence(np.zeros(len(self.weights)), values)
 
     def backwards(self, influence: Influence) -> tuple[dict[int, Floats], Floats, Floats]:
         """Each step's coefficients B, the scores and the response scores, for one estimate."""
@@ -123,10 +181,11 @@ class Linearization:
         if self.response_variance is not None:
             parts.append(self.response_variance @ response**2)
         parts.extend(of_targets := self._of_targets(coefficients, 1))
+        parts.extend(of_items := self._of_items(influence, coefficients, None, 1))
         direct = self.weights * influence.weight
         rounding = _CANCELLED * np.abs(parts).sum() + _ROUNDED_SCORES * (direct @ direct)
         variance = np.array([sum(parts) if sum(parts) > rounding else 0.0])
-        return Scores(sampling, response, variance, np.minimum(of_targets, variance))
+        return Scores(sampling, response, variance, *np.minimum([of_targets, of_items], variance))
 
     def covariation(self, influence: Influence) -> Influence:
         """The covariance of one estimate with each final weight and each changed value.
@@ -139,7 +198,11 @@ class Linearization:
             (squares.gradient(sampling) for squares in self.design.squares), np.zeros(len(sampling))
         )
         response = response * (0 if self.response_variance is None else self.response_variance)
-        return self.forwards(coefficients, sampling, response)
+        moves = self.forwards(coefficients, sampling, response)
+        if not self.has_item_errors:
+            return moves
+        of_items = self.item_covariation(influence).values
+        return Influence(moves.weight, {name: part + of_items[name] for name, part in moves.values.items()})
 
     def forwards(self, coefficients: dict[int, Floats], sampling: Floats, response: Floats) -> Influence:
         """The transpose of `backwards`, but that the coefficients count only by the variances of any targets."""
@@ -155,13 +218,8 @@ class Linearization:
             if step.target_variance is not None:
                 right = right + step.target_variance * coefficients[index]
             change = step.fit * step.matrix.tilt(step.solve(right))
-            if step.column is None:
-                weight = step.gain * weight + change
-            else:
-                weight, values[step.column] = (
-                    step.gain * weight,
-                    step.value_gain * values.get(step.column, 0) + change,
-                )
+            weight = step.gain * weight + change if step.column is None else step.gain * weight
+            _carry(step, change, values)
         return Influence(weight + self.weights * (sampling + response), values)
 
     def domain_coefficients(self, influence: Influence, codes: Ints, count: int) -> dict[int, Floats]:
@@ -202,8 +260,9 @@ class Linearization:
         if self.terms and self._levels:
             variance += ((sum(level.gram for level in self._levels) @ stacked) * stacked).sum(axis=0)
         variance += (of_targets := self._of_targets(coefficients, count))
+        variance += (of_items := self._of_items(influence, coefficients, codes, count))
         variance[variance < _CANCELLED_IN_DOMAINS * magnitude] = 0
-        return Scores(sampling, response, variance, np.minimum(of_targets, variance))
+        return Scores(sampling, response, variance, *np.minimum([of_targets, of_items], variance))
 
     @cached_property
     def _levels(self) -> list[_Level]:
@@ -227,7 +286,16 @@ def _regressand(step: Derivative, u: Floats, values: dict[str, Floats]) -> Float
         return u
     found = values.get(step.column, 0 * u)
     values[step.column] = step.value_gain * found
+    for name, slope in step.passed.items():
+        values[name] = values.get(name, 0) + slope * found
     return found
+
+
+def _carry(step: Derivative, change: Floats, values: dict[str, Floats]) -> None:
+    """Take the moves of the changed columns forward through a step, which adds `change` to its own."""
+    if step.column is not None:
+        passed = sum(slope * values.get(name, 0) for name, slope in step.passed.items())
+        values[step.column] = step.value_gain * values.get(step.column, 0) + passed + change
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from steelyard.numerics.core.arrays import Floats
-from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.numerics.core.arrays import Floats, divide
+from steelyard.numerics.estimands.domains import Domains
+from steelyard.numerics.estimands.estimand import Estimand, Influence
 from steelyard.numerics.estimands.intervals import Spread
+from steelyard.numerics.variance.linearization import Linearization
+from steelyard.numerics.variance.stages import Design, Stage
+from steelyard.numerics.weighting.derivative import Derivative
 
 DRAWS = 4000
 # A large sample gets fewer draws. Its posterior is close to normal, so their variance is enough.
@@ -40,6 +44,25 @@ def posterior_spread(estimand: Estimand, weights: Floats, value: Floats, confide
         return Spread.normal(variance, confidence)
     below, above = np.quantile(deviations, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
     return Spread(np.sqrt(variance), np.full(len(value), np.inf), below, above)
+
+
+def with_imputation(
+    spread: Spread, linearization: Linearization, influence: Influence, domains: Domains
+) -> Spread:
+    """The spread, stretched by what imputing adds to the variance of independent draws of the respondents."""
+    rows = len(linearization.weights)
+    draws = Design(
+        (Stage(None, np.zeros(rows, np.intp), np.array([float(rows)]), np.zeros(1), np.ones(1)),), None
+    )
+    steps = [
+        Derivative.of_scaling(step.gain) if step.errors is None else step for step in linearization.steps
+    ]
+    independent = Linearization(draws, linearization.incoming[0], steps, None)
+    imputed, observed = (
+        independent.scores(each, domains).variance for each in (influence, Influence(influence.weight))
+    )
+    stretch = np.sqrt(1 + divide(np.maximum(imputed - observed, 0), spread.se**2))
+    return Spread(stretch * spread.se, spread.df, stretch * spread.below, stretch * spread.above)
 
 
 def posterior_response(weights: Floats, influence: Floats) -> Floats:

@@ -2,14 +2,15 @@
 
 Linearisation gives the variance V0. Under a working model, V0 has the mean E (`leverage.py`) while the error has the
 variance M (`unseen.py`), so the variance is V = V0 M / E. Without numeric targets the model is that of equal variances.
-A respondent that is alone in its cell gets its variance from `lone.py`. `caution.py` gives the limits.
+A respondent that is alone in its cell gets its variance from `lone.py`. `caution.py` gives the limits,
+and `imputed_rows.py` says what changes with imputation.
 
 Clusters of unequal weight leave fewer degrees of freedom than the design's: Satterthwaite's, for errors that the rows
 of a cluster share. A share keeps the design's. It has no long tail, and its binomial limits allow for its skewness.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,7 @@ from steelyard.numerics.core.arrays import Floats, divide
 from steelyard.numerics.estimands.estimand import Estimand, Influence
 from steelyard.numerics.estimands.intervals import Spread
 from steelyard.numerics.variance.caution import Caution
+from steelyard.numerics.variance.imputed_rows import ImputedRows
 from steelyard.numerics.variance.leverage import Leverage
 from steelyard.numerics.variance.linearization import Linearization, Scores
 from steelyard.numerics.variance.lone import Lone
@@ -57,12 +59,21 @@ class Robust:
         per_y = estimand.in_terms_of_total(weights, value)
         per_y = np.ones(domains.count) if per_y is None else per_y
         y = influence.weight * domains.by_row(divide(1.0, per_y)) * domains.ones
-        plain = divide(np.maximum(scores.variance - scores.of_targets, 0), per_y**2)
-        unseen = None if self._sizes is None else Unseen.of(self._sizes, leverage, domains, y)
+        plain = divide(np.maximum(scores.variance - scores.of_targets - scores.of_items, 0), per_y**2)
+        imputed = ImputedRows.of(leverage, influence, domains)
+        reported = None if imputed is None else imputed.reported
+        unseen = None if self._sizes is None else Unseen.of(self._sizes, leverage, domains, y, reported)
 
         model = domains.ones if unseen is None else unseen.by_row * domains.ones
         lone = Lone.of(leverage, domains, y, plain, model)
         variance = self._corrected(plain, estimand, units, model, unseen) + (lone.variance if lone else 0)
+        due = leverage.due
+        if imputed is not None:
+            variance = variance + divide(scores.of_items + imputed.hidden, per_y**2)
+            due, df = due * imputed.gain**2, np.minimum(df, max(domains.ones @ imputed.reported - 1, 1))
+            if unseen is not None:
+                inflation = np.maximum(divide(domains.dot(due, model), domains.dot(leverage.due, model)), 1)
+                unseen = replace(unseen, variance=inflation * unseen.variance)
         df = np.minimum(df, max(leverage.residual_df + (lone.collapsed if lone else 0), 1))
         if units.piece is not None and not estimand.is_share:
             df = np.minimum(df, units.effective(leverage.due * domains.ones))
@@ -77,7 +88,10 @@ class Robust:
             if lone:  # the residuals of small cells show little skewness
                 caution = caution.for_skewness(lone.share**1.5 * units.skewness(lone.scores))
             if unseen is not None:
-                caution = caution.for_tail(unseen, units.effective(leverage.due * model))
+                caution = caution.for_tail(unseen, units.effective(due * model))
+        if imputed is not None:
+            giant = -domains.least(-np.abs(y) * ~imputed.reported) * (not estimand.is_share)
+            caution = caution.for_blanks(divide(imputed.mismatch + imputed.off_the_line, per_y), giant)
         return caution.spread(per_y, scores.of_targets, df, confidence)
 
     def _corrected(

@@ -47,19 +47,26 @@ class Unseen:
     outside: Floats  # q
 
     @classmethod
-    def of(cls, sizes: Sizes, leverage: Leverage, domains: Domains, y: Floats) -> Unseen | None:
-        """y is 0 outside the domains. There is no model where the calibration leaves no residuals."""
+    def of(
+        cls, sizes: Sizes, leverage: Leverage, domains: Domains, y: Floats, reported: Mask | None = None
+    ) -> Unseen | None:
+        """y is 0 outside the domains. There is no model where the calibration leaves no residuals.
+
+        If only some rows are `reported`, it is fitted to those.
+        """
         step, weights, ones = leverage.calibration, leverage.linearization.weights, domains.ones
         assert step is not None
-        coefficients = step.coefficients(y)
+        coefficients, observed = step.coefficients(y), y
+        if reported is not None:
+            ones, observed = ones * reported, y * reported
         residuals = (y - step.matrix.tilt(coefficients)) * ones
-        if domains.respondents.sum() <= step.basis.shape[1] or residuals @ residuals <= _ROUNDING * (y @ y):
+        if ones.sum() <= step.basis.shape[1] or residuals @ residuals <= _ROUNDING * (y @ y):
             return None
-        model = SizeModel.fit(sizes, ones, y, residuals, step.basis.shape[1])
+        model = SizeModel.fit(sizes, ones, observed, residuals, step.basis.shape[1])
         if step.softness is not None and step.softness.any():
             # Soft targets are not quite met, so the curve that they fitted still counts in the bias.
             curved = residuals + step.matrix.tilt(coefficients * (step.softness > 0)) * ones
-            bend = SizeModel.fit(sizes, ones, y, curved, step.basis.shape[1])
+            bend = SizeModel.fit(sizes, ones, observed, curved, step.basis.shape[1])
             model = replace(model, bias=SOFT_MARGIN * bend.bias, doubt=bend.doubt)
         giant = model.chances @ (model.slope * (sizes.unseen @ sizes.grid**4) ** 0.25)
         if domains.count > 1 or domains.respondents[0] < np.count_nonzero(weights):

@@ -11,13 +11,27 @@ A step that changes a column has the same form. There B is the regression of v, 
 row's value, since it is through the values that the incoming weights act.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.core.constraints import ConstraintMatrix, whitening
+
+
+@dataclass(frozen=True)
+class ItemErrors:
+    """What an imputation adds to an error even in a census, by row, in the letters of `imputation.py`."""
+
+    imputed: Mask
+    blind: Mask  # the rows imputed without predictors
+    residual: Floats  # e
+    variance: Floats  # s^2 + r^2
+    leverage: Floats  # h
+    excess: float  # what the reuse of nearest donors adds to f, for the donors
+    mismatch: Floats  # x'b of a recipient's nearest donor, less its own
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,11 @@ class Derivative:
     numeric: Mask | None = None  # for a calibration: the constraints that are totals of numeric columns
     column: str | None = None  # the column that the step changes
     value_gain: Floats | float = 1.0  # how each of its new values changes with the old one
+    passed: Mapping[str, Floats] = field(
+        default_factory=dict
+    )  # and with the row's value in other changed columns
+    inverted: bool = False  # whether the regression's M has the inverse in it already
+    errors: ItemErrors | None = None
 
     @classmethod
     def of_scaling(cls, gain: Floats) -> Derivative:
@@ -61,6 +80,8 @@ class Derivative:
 
     def solve(self, right: Floats) -> Floats:
         """The inverse, times a vector or the columns of a matrix."""
+        if self.inverted:
+            return right
         return (right.T / self._class_totals).T if self.disjoint else self.basis @ (self.basis.T @ right)
 
     def coefficients(self, u: Floats) -> Floats:

@@ -235,41 +235,65 @@ def _coded(column: nw.Series, name: str) -> Coded:
 
 
 class Revised(Frame):
-    """A frame in which some columns have new numbers."""
+    """A frame in which some columns have new numbers. Those that have `levels` are codes into them."""
 
-    def __init__(self, original: Frame, changed: Mapping[str, Floats]) -> None:
+    def __init__(
+        self, original: Frame, changed: Mapping[str, Floats], levels: Mapping[str, list[Any]]
+    ) -> None:
         super().__init__(dict.fromkeys([*original.columns, *changed]), len(original))
-        self.original, self.changed = original, changed
+        self.original, self.changed, self.levels = original, changed, levels
 
     def is_numeric(self, name: str) -> bool:
-        return name in self.changed or self.original.is_numeric(name)
+        return name not in self.levels and (name in self.changed or self.original.is_numeric(name))
 
     def _read_numbers(self, name: str) -> Floats:
         return self.changed[name] if name in self.changed else self.original.values(name)
 
     def _read_labels(self, name: str) -> Coded:
+        if name in self.levels:
+            return occurring(self.changed[name].astype(np.intp), self.levels[name])
         return label_numbers(self.changed[name]) if name in self.changed else self.original.coded(name)
 
 
 class Subframe(Frame):
-    """Some rows of a frame, with more numeric columns. Each of the frame's columns is decoded only once."""
+    """Some rows of a frame, with more numeric columns and some `blanks`. The frame's columns are decoded only once."""
 
-    def __init__(self, whole: Frame, rows: Ints, extra: Mapping[str, np.ndarray]) -> None:
+    def __init__(
+        self,
+        whole: Frame,
+        rows: Ints,
+        extra: Mapping[str, np.ndarray],
+        blanks: Mapping[str, Mask] | None = None,
+    ) -> None:
         super().__init__([*whole.columns, *extra], len(rows))
-        self.whole, self.chosen, self.extra = whole, rows, extra
+        self.whole, self.chosen, self.extra, self.blanks = whole, rows, extra, blanks or {}
 
     def is_numeric(self, name: str) -> bool:
         return name in self.extra or self.whole.is_numeric(name)
 
     def _read_numbers(self, name: str) -> Floats:
-        return self.extra[name].astype(float) if name in self.extra else self.whole.values(name)[self.chosen]
+        if name in self.extra:
+            return self.extra[name].astype(float)
+        values = self.whole.values(name)[self.chosen]
+        return np.where(self.blanks[name], np.nan, values) if name in self.blanks else values
 
     def _read_labels(self, name: str) -> Coded:
         if name in self.extra:
             return label_numbers(self.extra[name])
         labels = self.whole.coded(name)
-        return occurring(labels.codes[self.chosen], labels.levels)
+        codes, levels = labels.codes[self.chosen], labels.levels
+        if name in self.blanks:
+            levels = levels if levels[-1] is None else [*levels, None]
+            codes = np.where(self.blanks[name], len(levels) - 1, codes)
+        return occurring(codes, levels)
 
     def with_columns(self, columns: Mapping[str, Any]) -> Any:
         assert isinstance(self.whole, _Given)
-        return self.whole.with_columns({**self.extra, **columns}, self.chosen)
+        drawn = self.whole.with_columns({**self.extra, **columns}, self.chosen)
+        if not self.blanks:
+            return drawn
+        table = nw.from_native(drawn, eager_only=True)
+        for name, blank in self.blanks.items():
+            kept = nw.new_series(name, ~blank, backend=table.implementation)
+            table = table.with_columns(nw.when(kept).then(nw.col(name)).alias(name))
+        return table.to_native()

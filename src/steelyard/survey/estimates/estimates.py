@@ -12,14 +12,14 @@ from steelyard.numerics.core.arrays import Floats, chunks
 from steelyard.numerics.variance.covariance import Combined, Covariance
 from steelyard.survey.data.levels import match
 from steelyard.survey.data.table import Table
-from steelyard.survey.estimates import functions
+from steelyard.survey.estimates import functions, imputed
 from steelyard.survey.estimates.request import Item, Request
 from steelyard.survey.estimates.uncertainty import Assessment, Figures
 
 MOST_CELLS = 400_000_000  # in a covariance matrix, or in contributions by estimates
 _COLUMNS_AT_ONCE = 256
 _OWN_COLUMNS = {"variable", "level", "share", "estimate", "se", "lower", "upper", "cv", "df", "deff", "n"}
-_OWN_COLUMNS |= {"missing", "variance", "note"}
+_OWN_COLUMNS |= {"missing", "imputed_share", "variance", "note"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,13 @@ class Basis:
     assessment: Assessment
     coefficients: Floats | None = None
 
+    def imputed_shares(self) -> Floats | None:
+        """None without imputation. A function of estimates has the greatest of their shares."""
+        if not (pipeline := self.request.pipeline).imputed:
+            return None
+        shares = np.concatenate([imputed.share(pipeline, item.estimand) for item in self.items])
+        return shares if self.coefficients is None else ((self.coefficients != 0) * shares).max(axis=1)
+
 
 class Estimates(Table):
     """One row for each variable and domain.
@@ -39,7 +46,14 @@ class Estimates(Table):
     """
 
     def __init__(
-        self, kind: str, basis: Basis, labels: dict[str, Any], figures: Figures, n: Floats, missing: Floats
+        self,
+        kind: str,
+        basis: Basis,
+        labels: dict[str, Any],
+        figures: Figures,
+        n: Floats,
+        missing: Floats,
+        imputed_share: Floats | None = None,
     ) -> None:
         self.kind, self.basis, self.confidence, self._figures = (
             kind,
@@ -56,6 +70,8 @@ class Estimates(Table):
             "n": n.astype(int),
             "missing": missing.astype(int),
         }
+        if imputed_share is not None:
+            columns["imputed_share"] = imputed_share
         columns |= {"variance": [basis.assessment.method] * len(n), "note": figures.notes.tolist()}
         for row in np.flatnonzero((figures.se == 0) & (missing > 0)).tolist():
             columns["note"][row] = columns["note"][row] or "It describes only the units that have a value."
@@ -70,7 +86,8 @@ class Estimates(Table):
         labels = label_columns([item.labels for item in items], request.by_columns, request.levels)
         n = np.concatenate([estimand.domains.respondents for estimand in estimands])
         missing = np.concatenate([item.missing for item in items])
-        return cls(kind, Basis(request, items, assessment), labels, assessment.figures, n, missing)
+        basis = Basis(request, items, assessment)
+        return cls(kind, basis, labels, assessment.figures, n, missing, basis.imputed_shares())
 
     @property
     def by(self) -> list[str]:
@@ -201,9 +218,8 @@ class Estimates(Table):
         blanks = np.array([item.missing for item in basis.items])
         missing = ((coefficients != 0).reshape(-1, *blanks.shape) * blanks).max(axis=1).sum(axis=1)
         n = np.concatenate([domains.respondents for domains in behind])
-        return Estimates(
-            kind, Basis(basis.request, basis.items, assessment, coefficients), labels, figures, n, missing
-        )
+        basis = Basis(basis.request, basis.items, assessment, coefficients)
+        return Estimates(kind, basis, labels, figures, n, missing, basis.imputed_shares())
 
 
 def label_columns(

@@ -18,6 +18,7 @@ from steelyard.survey.data import checks
 from steelyard.survey.data.declarations import Key, LevelColumns, Missing
 from steelyard.survey.data.frame import names, rows_of
 from steelyard.survey.data.levels import Coded, combine, match, occurring
+from steelyard.survey.estimates import imputed
 from steelyard.survey.estimates.population import Population
 from steelyard.survey.estimates.replication import Replication
 from steelyard.survey.steps.calibration import CalibrationStep
@@ -103,6 +104,18 @@ class Request:
         given = self.pipeline.data.frame
         return np.where(domains.inside, given.values(y) if y in given.columns else np.nan, 0)
 
+    def _answers(self, name: str) -> Mask | None:
+        """For a distribution: the rows that hold no prediction, if others do and may be skipped."""
+        if (predicted := imputed.predicted(self.pipeline, name)) is None:
+            return None
+        if self.missing != "skip":
+            raise SteelyardError(
+                t"{name:column} was imputed with predictions, which vary less than answers do and would distort this "
+                t'estimate. Impute it with `impute.method="nearest"` or `impute.method="donor"`, or use '
+                t'`missing="skip"` for only the units that gave a value.'
+            )
+        return ~predicted
+
     def _having(self, present: Mask, columns: list[str], missing: str) -> tuple[Domains, Floats]:
         """The respondents with a value, and the number without one in each domain."""
         domains = self._respondents
@@ -115,7 +128,7 @@ class Request:
             raise SteelyardError(
                 t"The column {name:column} is blank for {int(blank.sum()):,} of the respondents ({rows_of(blank)}), "
                 t"with {100 * (weights @ blank) / weights.sum():.3g}% of the weight, which the estimate would leave "
-                t'out. Fill them in, or use `missing="skip"` for only the units that have a value.'
+                t'out. Fill them in with `impute`, or use `missing="skip"` for only the units that have a value.'
             )
         return domains, domains.sum(blank.astype(float))
 
@@ -125,20 +138,33 @@ class Request:
         """An estimand of a numeric column, or of two. `missing` is its default rule for blanks."""
         frame, fields = self.pipeline.frame, {"y": y} if x is None else {"y": y, "x": x}
         present = ~np.logical_or.reduce([np.isnan(frame.values(name)) for name in fields.values()])
+        sources = {field: name for field, name in fields.items() if name in self.pipeline.values}
+        donated = None
+        if y in self.pipeline.imputed and not getattr(make, "func", make).needs_only_totals:  # type: ignore[union-attr]
+            answers = self._answers(y)
+            present, donated = (present, y) if answers is None else (present & answers, None)
+            sources = sources if answers is None else {}
         domains, blanks = self._having(present, list(fields.values()), missing)
         inside = None if domains.inside.all() else domains.inside
         arrays = {
             field: frame.numbers(name) if inside is None else frame.numbers(name, inside) * inside
             for field, name in fields.items()
         }
-        sources = {field: name for field, name in fields.items() if name in self.pipeline.values}
-        estimand = make(domains, **arrays, sources=sources, known=self._known(self._reported(y, domains), x))
+        estimand = make(
+            domains,
+            **arrays,
+            sources=sources,
+            donated=donated,
+            known=self._known(self._reported(y, domains), x),
+        )
         return Item({"variable": y if x is None else f"{y} / {x}"}, estimand, blanks)
 
     def shares(self, y: str, level: Any, limits: Kind | None = None) -> Iterator[Item]:
         """The proportion at each level of a column, or at those named. A 1/0 column has only the level 1."""
-        column = self.pipeline.frame.coded(y)
-        domains, blanks = self._having(~self.pipeline.frame.blank(y), [y], "skip")
+        column, present = self.pipeline.frame.coded(y), ~self.pipeline.frame.blank(y)
+        answers = self._answers(y)
+        domains, blanks = self._having(present if answers is None else present & answers, [y], "skip")
+        donated = y if y in self.pipeline.imputed and answers is None else None
         seen = np.flatnonzero(sums(column.codes, domains.inside, len(column.levels))).tolist()
         binary = all(column.levels[index] in (0, 1) for index in seen)
         if level is None and not binary:
@@ -153,8 +179,11 @@ class Request:
             for name, index in chosen.items():
                 if index < 0 and not (binary and name in (0, 1)):
                     raise unknown(t"level of {y:column}:", name, column.levels)
-        reported = self._reported(y, domains)
-        changed = None if reported is None else domains.inside & (reported != self.pipeline.frame.values(y))
+        changed = None
+        if y in self.pipeline.levels:
+            changed = self.pipeline.imputed[y]
+        elif (reported := self._reported(y, domains)) is not None:
+            changed = domains.inside & (reported != self.pipeline.frame.values(y))
         for name, index in chosen.items():
             trait = 1.0 * (domains.inside & (column.codes == index))
             if limits is None:
@@ -162,7 +191,7 @@ class Request:
                 share = Proportion(domains, trait, known=known)
             else:
                 share = self._with_limits(domains, trait, limits)
-            yield Item({"variable": y, "level": name}, share, blanks)
+            yield Item({"variable": y, "level": name}, replace(share, donated=donated), blanks)
 
     def _with_limits(self, domains: Domains, trait: Floats, limits: Kind) -> Proportion:
         if self.variance == "posterior":

@@ -12,10 +12,18 @@ from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Estimand, Evidence
 from steelyard.numerics.estimands.intervals import Spread
 from steelyard.numerics.estimands.known import within
-from steelyard.numerics.variance.covariance import Covariance, Linearised, Posterior, Replicated, Rescaled
-from steelyard.numerics.variance.posterior import posterior_spread
+from steelyard.numerics.variance.covariance import (
+    Covariance,
+    Linearised,
+    Posterior,
+    Replicated,
+    Rescaled,
+    WithItemErrors,
+)
+from steelyard.numerics.variance.posterior import posterior_spread, with_imputation
 from steelyard.survey.data import checks
 from steelyard.survey.data.replicate_weights import NAMED_METHODS
+from steelyard.survey.estimates import imputed
 from steelyard.survey.estimates.replication import NoReplicates, Replication, Replicator
 from steelyard.survey.steps.calibration import check_posterior
 from steelyard.survey.steps.pipeline import Pipeline
@@ -115,9 +123,9 @@ class Assessment:
         *,
         treated: bool = True,
     ) -> None:
-        self.pipeline, self.estimands, self.confidence = pipeline, estimands, confidence
-        self._replicator = replicator(pipeline, variance)
-        self.method: str = variance if self._replicator is None else self._replicator.method
+        self.estimands, self.confidence = estimands, confidence
+        replicates = replicator(pipeline, variance)
+        self.method: str = variance if replicates is None else replicates.method
         if self.method == "robust" and any(estimand.needs_textbook_variance for estimand in estimands):
             self.method = "linearization"
         values = [estimand.value(pipeline.weights) for estimand in estimands]
@@ -125,6 +133,8 @@ class Assessment:
             estimand if self.method == "posterior" else estimand.proxy(value)
             for estimand, value in zip(estimands, values)
         ]
+        self.pipeline, self._followed = imputed.following_donors(pipeline, estimands, self._proxies)
+        self._replicator = replicates and replace(replicates, pipeline=self.pipeline)
         self._reason: str | None = pipeline.data.lone_reason
         self._replicated: Replicated | None = None
         self._note: str | None = None
@@ -132,7 +142,7 @@ class Assessment:
             self._reason = "No posterior: some weights are negative." if pipeline.weights.min() < 0 else None
         elif self._replicator is not None and self._reason is None:
             try:
-                self._replicated, self._note = self._replicator.replicated(self._proxies)
+                self._replicated, self._note = self._replicator.replicated(self._followed)
             except NoReplicates as failure:
                 self._reason = failure.message
         self._plain: list[Floats] = []  # each proxy's variance before any correction
@@ -141,7 +151,14 @@ class Assessment:
         if treated and any(name in pipeline.removed for each in estimands for name in each.sources.values()):
             twins = [each.given(pipeline.untreated) for each in estimands]
             if self._replicator is not None:  # which would treat them again
-                twins = [replace(each, sources={}) for each in twins]
+                pipeline = replace(pipeline, named=tuple(step for step in pipeline.named if not step.removed))
+                twins = [
+                    replace(
+                        each,
+                        sources={key: name for key, name in each.sources.items() if name in pipeline.values},
+                    )
+                    for each in twins
+                ]
             self.untreated = Assessment(pipeline, twins, variance, confidence, treated=False)
             self.figures.allow_for_treatment(self.untreated.figures)
 
@@ -191,8 +208,10 @@ class Assessment:
         if self.method == "posterior":
             inner = Posterior(self._proxies, weights)
             plain = inner.variance()
+        elif self._replicated and self.pipeline.imputed:
+            inner = WithItemErrors(self._followed, weights, self.pipeline.linearization, self._replicated)
         else:
-            inner = self._replicated or Linearised(self._proxies, weights, self.pipeline.linearization)
+            inner = self._replicated or Linearised(self._followed, weights, self.pipeline.linearization)
         return Rescaled(inner, plain, self.figures.se, self.signs)
 
     def degrees_of_freedom(self, domains: Domains) -> tuple[Floats, Floats]:
@@ -211,15 +230,19 @@ class Assessment:
         pipeline, domains, confidence = self.pipeline, estimand.domains, self.confidence
         weights, start = pipeline.weights, len(self._plain) * domains.count
         centre = value if proxy is estimand else proxy.value(weights)
-        influence = proxy.linearised(weights, centre)
+        influence = self._followed[len(self._plain)].linearised(weights, centre)
         clusters, df = self.degrees_of_freedom(domains)
         plain = np.full(domains.count, np.nan)
         if self._reason is not None:
             spread = Spread.symmetric(plain, df, confidence)
         elif self.method == "posterior":
             spread = posterior_spread(proxy, weights, centre, confidence)
+            if pipeline.imputed:
+                spread = with_imputation(spread, pipeline.linearization, influence, domains)
         elif self._replicated is not None:
             plain = self._replicated.variance[start : start + domains.count]
+            if pipeline.imputed and pipeline.linearization.has_item_errors:
+                plain = plain + pipeline.linearization.scores(influence, domains).of_items
             spread = Spread.symmetric(plain, df, confidence)
         else:
             scores = pipeline.linearization.scores(influence, domains)
@@ -231,7 +254,7 @@ class Assessment:
         self._plain.append(plain)
 
         evidence = Evidence(
-            weights, value, centre, spread, self.method, confidence, self._census(domains, value)
+            weights, value, centre, spread, self.method, confidence, self._census(estimand, value)
         )
         deff = self.design_effect(domains, influence.weight, spread.se**2)
         figures = self._figures(estimand, evidence, deff)
@@ -253,11 +276,12 @@ class Assessment:
             lower, upper = lower.clip(least, most), upper.clip(least, most)
         return Figures(value, se, lower, upper, evidence.spread.df, deff, notes, below, above, least, most)
 
-    def _census(self, domains: Domains, value: Floats) -> Mask:
+    def _census(self, estimand: Estimand, value: Floats) -> Mask:
         """The domains that were observed whole."""
-        enumerated = self.pipeline.data.enumerated
+        domains, enumerated = estimand.domains, self.pipeline.data.enumerated
         if not enumerated.any():
             return np.zeros(domains.count, bool)
+        enumerated = enumerated & ~imputed.rows(self.pipeline, estimand)
         return ~np.isnan(value) & (domains.sum(domains.ones * ~enumerated) == 0)
 
     def _withhold_unsupported(

@@ -17,7 +17,7 @@ def adjustment(pipeline: Pipeline) -> NonresponseStep | None:
 
 
 def response_rates(pipeline: Pipeline) -> Table:
-    data, step = pipeline.data, adjustment(pipeline) if pipeline.named else None
+    data, step = pipeline.data, None if pipeline.awaits_adjustment else adjustment(pipeline)
     rows = []
     for basis, weights in (("unweighted", np.ones(len(data.weights))), ("weighted", data.weights)):
         indicator = np.nan
@@ -65,7 +65,7 @@ def balance(pipeline: Pipeline) -> Table:
 def stages(pipeline: Pipeline) -> dict[str, Floats]:
     """The respondents' weights from the design and after each step, by a name that is unique."""
     out = {"design": pipeline.data.weights}
-    for step in (step for step in pipeline.steps if step.listed):
+    for step in (step for step in pipeline.steps if step.listed and not step.may_come_first):
         repeats = sum(name.startswith(step.name) for name in out)
         out[f"{step.name} {repeats + 1}" if repeats else step.name] = step.weights
     return {name: weights[pipeline.data.status.respondent] for name, weights in out.items()}

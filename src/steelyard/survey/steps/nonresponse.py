@@ -52,8 +52,8 @@ def adjust_nonresponse(
     propensity: The predictors of a logistic response model. Without `classes`, the weights are divided by its fit.
     categorical: The predictors whose numbers are codes.
     """
-    if pipeline.named:
-        raise SteelyardError("Nonresponse is adjusted for once, and before any other step.")
+    if not pipeline.awaits_adjustment:
+        raise SteelyardError("Nonresponse is adjusted for once, and before any other step but imputation.")
     data, by, predictors, codes = pipeline.data, names(by), names(propensity), names(categorical)
     status, chances = data.status, None
     if predictors:
@@ -61,7 +61,7 @@ def adjust_nonresponse(
             raise SteelyardError(
                 "Give `adjust_nonresponse.by` for weighting classes or `propensity` for a model, not both."
             )
-        model = _model(data.frame, status, predictors, codes)
+        model = _model(pipeline.frame, status, predictors, codes)
         try:
             chances = model.chances(data.weights)
         except NoSolution:
@@ -78,7 +78,7 @@ def adjust_nonresponse(
     else:
         if chances is None:
             parts = weighting_classes.of_columns(
-                data.frame, by, classes, ~status.ineligible & (data.weights > 0)
+                pipeline.frame, by, classes, ~status.ineligible & (data.weights > 0)
             )
         else:
             count = checks.whole("classes", classes)
@@ -108,7 +108,7 @@ def unadjusted(pipeline: Pipeline) -> Pipeline:
             "`one_step` leaves nonresponse to the calibration, but it was already adjusted for. Keep one."
         )
     data = pipeline.data
-    if pipeline.named or not data.status.lost.any():
+    if not pipeline.awaits_adjustment or not data.status.lost.any():
         return pipeline
     kept = 1.0 * ~data.status.lost
     return pipeline.starting_with(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.numerics.core.arrays import Floats
+from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.variance.linearization import Linearization
 from steelyard.numerics.variance.robust import Robust
 from steelyard.numerics.variance.sizes import SizeColumn
@@ -23,21 +23,28 @@ _OTHER_SCALE = 2  # weights that sum to less than the population counts over thi
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`named` are the steps that were asked for. With none, `default` makes up for any nonrespondents."""
+    """`named` are the steps that were asked for. If none weights, `default` makes up for any nonrespondents."""
 
     data: SampleData
     default: Callable[[SampleData], Step]
     named: tuple[Step, ...] = ()
 
+    @property
+    def awaits_adjustment(self) -> bool:
+        """Whether a nonresponse adjustment can still be named."""
+        return all(step.may_come_first for step in self.named)
+
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        return self.named if self.named or not self.data.status.lost.any() else (self.default(self.data),)
+        needs_default = self.awaits_adjustment and self.data.status.lost.any()
+        return (*self.named, self.default(self.data)) if needs_default else self.named
 
     def then(self, step: Step) -> Pipeline:
-        return replace(self, named=(*self.steps, step))
+        return self.starting_with(step) if step.may_come_first else replace(self, named=(*self.steps, step))
 
     def starting_with(self, step: Step) -> Pipeline:
-        return replace(self, named=(step,))
+        """With no default adjustment before the step."""
+        return replace(self, named=(*self.named, step))
 
     def with_options(self, options: Mapping[str, Any]) -> Pipeline:
         """With the options of the last step on record, but for any that it has worked out itself."""
@@ -69,7 +76,15 @@ class Pipeline:
     @cached_property
     def values(self) -> Values:
         """The columns that steps have changed."""
-        return {name: column for step in self.steps for name, column in step.values.items()}
+        return {name: column for step in self.named for name, column in step.values.items()}
+
+    @cached_property
+    def imputed(self) -> dict[str, Mask]:
+        return {name: rows for step in self.named for name, rows in step.imputed.items()}
+
+    @cached_property
+    def levels(self) -> dict[str, list[Any]]:
+        return {name: levels for step in self.named for name, levels in step.levels.items()}
 
     @cached_property
     def removed(self) -> Values:
@@ -88,7 +103,7 @@ class Pipeline:
     @cached_property
     def frame(self) -> Frame:
         """The columns as the steps have left them."""
-        return Revised(self.data.frame, self.values) if self.values else self.data.frame
+        return Revised(self.data.frame, self.values, self.levels) if self.values else self.data.frame
 
     @cached_property
     def _response(self) -> tuple[Floats | float, Floats]:
@@ -125,7 +140,10 @@ class Pipeline:
     @cached_property
     def linearization(self) -> Linearization:
         derivatives = [part for step, incoming in self.with_incoming() for part in step.derivatives(incoming)]
-        return Linearization(self.data.design, self.data.weights, derivatives, self.response_variance)
+        observed = self.data.design.fraction * np.minimum(self._response[0], 1) if self.imputed else 0.0
+        return Linearization(
+            self.data.design, self.data.weights, derivatives, self.response_variance, observed
+        )
 
     @property
     def _size_columns(self) -> dict[str, SizeColumn]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from steelyard.numerics.core.arrays import Floats
+from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.core.newton import NoSolution
 from steelyard.numerics.variance.replay import Weighted
 from steelyard.numerics.variance.sizes import SizeColumn
@@ -42,9 +42,12 @@ class Step:
 
     name: ClassVar[str]
     listed: ClassVar[bool] = True  # whether users see it among the steps
+    may_come_first: ClassVar[bool] = False  # whether it keeps the weights, and so can precede nonresponse
     weights: Floats = field(repr=False)
     values: Values = field(default_factory=dict, repr=False)
     removed: Values = field(default_factory=dict, repr=False)
+    imputed: Mapping[str, Mask] = field(default_factory=dict, repr=False)  # the cells that it filled in
+    levels: Mapping[str, list[Any]] = field(default_factory=dict, repr=False)  # where its values are codes
     sizes: Mapping[str, SizeColumn] = field(default_factory=dict, repr=False)
     options: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

@@ -1,0 +1,44 @@
+"""Choosing donors: at random in proportion to their weights, or among the nearest.
+
+Draws are dealt to rows in an order that the caller takes from their contents, so the order of a file does not matter.
+"""
+
+import numpy as np
+lazy from scipy.spatial import KDTree
+
+from steelyard.numerics.core.arrays import Floats, Ints, divide, sums
+from steelyard.numerics.weighting.imputation import Pool
+
+_NUDGE = 1e-9  # standard deviations, by which a recipient halfway between two donors goes to either
+
+
+def at_random(pool: Pool, weights: Floats, rng: np.random.Generator) -> Ints:
+    """Each recipient's donor, drawn from its class with replacement."""
+    classes = pool.classes[pool.giving]
+    order = np.argsort(classes, kind="stable")
+    return _drawn(pool.donors[order], classes[order], pool.classes[pool.taking], weights, rng)
+
+
+def nearest(pool: Pool, weights: Floats, rng: np.random.Generator) -> Ints:
+    """By Euclidean distance, with each predictor in the donors' standard deviations. Ties are drawn at random."""
+    x = pool.x - pool.x[:, pool.giving].mean(axis=1, keepdims=True)
+    x = divide(x, x[:, pool.giving].std(axis=1, keepdims=True))
+    # Classes lie further apart than any two units do.
+    points = np.vstack([x, pool.classes * (np.ptp(x, axis=1).sum() + 1)])
+    order = np.lexsort(points[:, pool.giving])
+    held = points[:, order]
+    is_new = np.append(True, np.diff(held).any(axis=0))
+    wanted = points[:, pool.taking].T
+    wanted = wanted + _NUDGE * rng.uniform(-1, 1, wanted.shape)
+    place = KDTree(held[:, is_new].T, balanced_tree=False, compact_nodes=False).query(wanted)[1]
+    return _drawn(pool.donors[order], is_new.cumsum() - 1, place, weights, rng)
+
+
+def _drawn(donors: Ints, groups: Ints, wanted: Ints, weights: Floats, rng: np.random.Generator) -> Ints:
+    """One donor from each of the groups wanted. The donors are in the order of their groups."""
+    w = weights.take(donors)
+    running = np.cumsum(w / sums(groups, w, 0).take(groups))  # which reaches g + 1 at the end of group g
+    counts = np.bincount(groups)
+    ends = counts.cumsum()
+    found = np.searchsorted(running, wanted + rng.random(len(wanted)))
+    return donors.take(found.clip((ends - counts).take(wanted), ends.take(wanted) - 1))
