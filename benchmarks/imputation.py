@@ -39,7 +39,7 @@ def total(fit, *, y, variance):
     return fit.total(y, variance=variance)
 
 
-def run(folder, case, design, samples, variance):
+def run(folder, case, design, given):
     file, first, second, totals, outcome = case
     totals = [f"{name}_{first}" for name in totals]
     size, previous, y = totals[0], f"{outcome}_{first}", f"{outcome}_{second}"
@@ -54,12 +54,12 @@ def run(folder, case, design, samples, variance):
             options={"method": method, "using": predictors.get(method)},
             targets=scenario.targets(),
         )
-        for method in METHODS
+        for method in given.methods
     }
-    estimator = partial(total, y=y, variance=variance)
+    estimator = partial(total, y=y, variance=given.variance)
     plan = replace(plan, blanks={y: BLANK})
     return sy.simulate(
-        scenario.population, plan, recipes, estimator, samples=samples, workers=1, progress=False
+        scenario.population, plan, recipes, estimator, samples=given.samples, workers=1, progress=False
     )
 
 
@@ -67,15 +67,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--samples", type=int, default=1000)
-    parser.add_argument("--designs", nargs="+", default=["business", "large", "census"])
+    parser.add_argument("--designs", nargs="+", default=["business", "census"])
     parser.add_argument("--variance", default="robust")
     parser.add_argument("--cases", nargs="+", type=int, default=range(len(CASES)), help="by position, from 0")
+    parser.add_argument("--methods", nargs="+", default=METHODS)
     given = parser.parse_args()
-    print(" " * 48, *(f"{method:>11}" for method in METHODS))
+    print(" " * 48, *(f"{method:>11}" for method in given.methods))
     for design in given.designs:
         figures = []
         for case in (CASES[index] for index in given.cases):
-            table = run(given.folder, case, design, given.samples, given.variance)
+            table = run(given.folder, case, design, given)
             figures.append(np.column_stack([table["reported"] / table["rmse"], table["coverage"]]))
             show(f"{design} {case[0]} {case[4]}", figures[-1])
         show(f"{design}, mean", np.mean(figures, axis=0))

@@ -5,7 +5,7 @@ donor's residual is too small by its leverage in the imputation, as far as that 
 
 Which rows happen to be blank also gives a bias. A value imputed without predictors is off by its distance from the line
 on the calibration's variables, and a nearest donor's by the gap between their predictions. A blank giant shows in
-these, and one limit moves out against their sum. The largest imputed value counts as an unobserved giant (`caution.py`).
+these, and one limit moves out against their sum. The largest imputed value counts as an unobserved giant.
 """
 
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class ImputedRows:
 
     reported: Mask
     gain: Floats  # 1 + a, and 0 for an imputed row
-    hidden: Floats  # the variance that leverage hides
+    hidden: Floats  # the variance that leverage hides, and that from gaps of one sign
     mismatch: Floats
     off_the_line: Floats
 
@@ -44,7 +44,9 @@ class ImputedRows:
             made_up = np.maximum(divide(leverage.due, leverage.shown), 1)
             short = np.maximum(1 / (1 - errors.leverage) - made_up, 0)
             hidden += domains.dot(leverage.correction * short, (v * step.value_gain * errors.residual) ** 2)
-            mismatch += domains.dot(v, errors.mismatch)
+            gaps = v * errors.mismatch
+            mismatch += domains.sum(gaps)
+            hidden += np.maximum(domains.sum(gaps) ** 2 - domains.dot(gaps, gaps), 0)
             if found is None:  # the last to be imputed, since any others may only be its predictors
                 found = errors, step.value_gain * np.ones(len(v))
         if found is None:

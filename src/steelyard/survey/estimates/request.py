@@ -128,7 +128,7 @@ class Request:
             raise SteelyardError(
                 t"The column {name:column} is blank for {int(blank.sum()):,} of the respondents ({rows_of(blank)}), "
                 t"with {100 * (weights @ blank) / weights.sum():.3g}% of the weight, which the estimate would leave "
-                t'out. Fill them in with `impute`, or use `missing="skip"` for only the units that have a value.'
+                t'out. Use `missing="skip"` for only the units that have a value, or fill the blanks with `impute`.'
             )
         return domains, domains.sum(blank.astype(float))
 

@@ -70,7 +70,7 @@ def impute(
     wanted = {name: [*earlier[i : i + 1], *predictors] for i, name in enumerate(columns)}
     if chosen in BY_DONOR:
         search = replace(search, order=_by_content(pipeline, [*columns, *predictors, *classes, *names(id)]))
-        filled = _from_donors(search, blank, predictors, _draws(search, columns, seed), chosen == "nearest")
+        filled = _from_donors(search, blank, predictors, _draws(search, columns, seed))
     else:
         filled = {name: _from_model(search, name, blank[name], wanted[name], chosen) for name in columns}
     accounts = [
@@ -112,7 +112,7 @@ class Filled:
 
     def of(self, values: Floats, weights: Floats) -> Filled:
         """Another column, in which the same rows were given the same donors' values."""
-        return replace(self, values=values, fits=[each.pool.fit(weights, values) for each in self.sources])
+        return replace(self, values=values, fits=[fit.pool.fit(weights, values) for fit in self.fits])
 
     def replayed(self, name: str, weights: Floats, changed: Values) -> Floats:
         values = changed.get(name, self.values).copy()
@@ -234,21 +234,21 @@ def _from_model(search: Search, name: str, blank: Mask, using: list[str], method
     if not blank.any():
         return Filled(values, [], [])
     sources = list(search.sources([name], using, blank, is_ratio=method != "regression"))
-    filled = Filled(values, sources, []).of(values, search.weights)
+    filled = Filled(values, sources, [each.pool.fit(search.weights, values) for each in sources])
     for fit in filled.fits:
         values[fit.pool.recipients] = fit.predicted(fit.pool.taking)
     return filled
 
 
 def _from_donors(
-    search: Search, blank: Mapping[str, Mask], using: list[str], rng: np.random.Generator, nearest: bool
+    search: Search, blank: Mapping[str, Mask], using: list[str], rng: np.random.Generator
 ) -> dict[str, Filled]:
     """A row has one donor for all its blanks, so that its values stay consistent with each other."""
     frame, lacking = search.pipeline.frame, np.logical_or.reduce(list(blank.values()))
     sources = list(search.sources(list(blank), using, lacking, is_ratio=False)) if lacking.any() else []
     donor, filled = np.arange(len(frame)), {}
     for pool in (source.pool for source in sources):
-        choose = donors.nearest if nearest and len(pool.x) else donors.at_random
+        choose = donors.nearest if len(pool.x) else donors.at_random
         donor[pool.recipients] = choose(pool, search.weights, rng)
     for name, rows in blank.items():
         given = _as_numbers(frame, name)
@@ -258,7 +258,8 @@ def _from_donors(
             for each in sources
             if rows[each.pool.recipients].any()
         ]
-        filled[name] = Filled(values, own, [], donor).of(values, search.weights)
+        pools = [donors.in_bands(each.pool, donor) if len(each.pool.x) else each.pool for each in own]
+        filled[name] = Filled(values, own, [pool.fit(search.weights, values) for pool in pools], donor)
     return filled
 
 
