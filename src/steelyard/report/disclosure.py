@@ -8,8 +8,8 @@ import numpy as np
 from steelyard.numerics.core.arrays import Floats, Ints, Mask, sums
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Estimand
-from steelyard.survey.estimates.change import Change
 from steelyard.survey.estimates import imputed
+from steelyard.survey.estimates.change import Change
 from steelyard.survey.estimates.estimates import Estimates
 
 FEWEST = 3  # of two respondents, each could work out the other's answer

@@ -320,3 +320,14 @@ def test_a_plan_leaves_items_blank(kind):
     drawn = sy.Plan(1000, blanks={"y": 0.3, "g": "chance"}).draw(kind(population), rng=1)
     assert abs(np.isnan(drawn["y"].to_numpy()).mean() - 0.3) < 4 * (0.21 / 1000) ** 0.5
     assert_array_equal([not isinstance(cell, str) for cell in drawn["g"]], drawn["k"] == 1)
+
+
+@pytest.mark.parametrize("variance", ["robust", "linearization", "jackknife"])
+def test_winsorizing_and_change_keep_the_error_of_imputation(variance):
+    df = survey().with_columns(N=240, unit=pl.int_range(240))
+    waves = [sy.Sample(blanked(df, "y", seed=seed), fpc="N").impute("y", using="x") for seed in (1, 2)]
+    before, after = (fit.total("y", variance=variance) for fit in waves)
+    change = sy.change(before, after, id="unit")
+    assert change.se == pytest.approx(np.hypot(before.se, after.se))
+    assert change.imputed_share == max(before.imputed_share, after.imputed_share)
+    assert waves[0].winsorize("y").total("y", variance=variance).se == pytest.approx(before.se, rel=0.1)

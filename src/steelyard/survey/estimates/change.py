@@ -220,6 +220,13 @@ class Waves:
             "and for each wave's own weighting. Their n counts the respondents of either wave."
         )
 
+    def imputed_shares(self) -> Floats | None:
+        """The greater of the two waves', if either has imputation."""
+        sides = [side for side in self.sides if "imputed_share" in side.table.columns]
+        return (
+            np.max([side.picked(side.table["imputed_share"], 0) for side in sides], axis=0) if sides else None
+        )
+
     def respondents_in_both(self) -> Floats:
         """For each change, the units that count in its estimate in both waves."""
         counts, rows = np.zeros(len(self.sides[0].rows)), self.links.rows
@@ -287,7 +294,10 @@ class Change(Estimates):
             n, both = counts
         if coefficients is not None:
             blanks = (coefficients != 0) @ blanks
-        super().__init__(kind, waves.sides[1].table.basis, labels, figures, n, blanks)
+        imputed = waves.imputed_shares()
+        if imputed is not None and coefficients is not None:
+            imputed = ((coefficients != 0) * imputed).max(axis=1)
+        super().__init__(kind, waves.sides[1].table.basis, labels, figures, n, blanks, imputed)
         added = {"df": {name: part.estimate for name, part in zip(("before", "after"), parts)}}
         added["missing"] = {"n_both": both.astype(int)}
         self.columns = {

@@ -178,7 +178,7 @@ class Assessment:
     @property
     def proxies(self) -> Sequence[Estimand]:
         """The smooth estimands whose variances give the intervals."""
-        return self._proxies
+        return self._followed
 
     @property
     def replicated(self) -> Replicated | None:
@@ -198,7 +198,7 @@ class Assessment:
         return np.concatenate(
             [
                 scores(each.linearised(weights, each.value(weights)), each.domains).variance
-                for each in self._proxies
+                for each in self._followed
             ]
         )
 
