@@ -3,14 +3,14 @@
     python benchmarks/imputation.py FOLDER [--samples 1000] [--designs business large census] [--variance robust]
 
 The designs are those of populations.py, stratified by last year's size, and a census with no unit nonresponse.
-Respondents leave this year's y blank with chance 0.3. It is imputed within the strata, and the weights are then
-adjusted within them and calibrated to N and the totals. The ratio uses the size, `trend` and `nearest` last year's y,
+Respondents leave this year's y blank with chance 0.3. The weights are adjusted within the strata and calibrated to
+N and the totals, and y is imputed within the strata. The ratio uses the size, `trend` and `nearest` last year's y,
 and the regression both. A line gives each method's reported standard error over its true error, and its coverage.
 """
 
 import argparse
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +30,8 @@ CASES = [  # the file, its years, the totals (the size first) and y
 ]
 
 
-def weighted(sample, *, y, options, targets):
-    imputed = sample.impute(y, by="stratum", **options) if options else sample
-    return imputed.adjust_nonresponse(by="stratum").calibrate(targets)
+def imputed(sample, *, y, options, weighted):
+    return weighted(sample).impute(y, by="stratum", **options)
 
 
 def total(fit, *, y, variance):
@@ -47,12 +46,13 @@ def run(folder, case, design, given):
     scenario = populations.scenario(folder, entry, design.replace("census", "business"), keep=(previous,))
     plan = sy.Plan(len(scenario.population), strata="stratum") if design == "census" else scenario.plan
     predictors = {"ratio": size, "regression": [size, previous], "trend": previous, "nearest": previous}
+    targets = scenario.targets()
+    weighted = lru_cache(1)(
+        lambda sample: scenario.adjusted(sample).calibrate(targets)
+    )  # once for all the methods
     recipes = {
         method: partial(
-            weighted,
-            y=y,
-            options={"method": method, "using": predictors.get(method)},
-            targets=scenario.targets(),
+            imputed, y=y, options={"method": method, "using": predictors.get(method)}, weighted=weighted
         )
         for method in given.methods
     }

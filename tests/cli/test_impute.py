@@ -48,3 +48,9 @@ def test_a_simulation_leaves_blanks_and_imputes_them(command, survey):
     assert abs(row["reported"] - row["rmse"]) < 4 * row["rmse_se"]
     command(f"{line} --draw drawn.csv")
     assert abs(pl.read_csv("drawn.csv")["y"].null_count() - 180) < 4 * (600 * 0.21) ** 0.5
+
+
+def test_imputed_text_stays_text_in_a_spreadsheet(command, survey):
+    pl.DataFrame({"word": ["=1+1", "=1+1", None], "w": 2}).write_parquet("words.parquet")
+    command("weight words.parquet --weight w --impute word -o out.csv")
+    assert pl.read_csv("out.csv")["word_imputed"].to_list() == ["'=1+1"] * 3

@@ -72,7 +72,10 @@ def write_table(
             raise SteelyardError(
                 t"{name:column} has {len(values):,} values, but {table.path} has {len(table):,} rows."
             )
-        new[table.find(name) if table.matches(name) else name] = pl.Series(values, nan_to_null=True)
+        cells = pl.Series(values, nan_to_null=True)
+        if cells.dtype in TEXT_TYPES and format_of(path) == "text":
+            cells = delimited.inert(cells.cast(pl.String))
+        new[table.find(name) if table.matches(name) else name] = cells
     kept = [name for name in table.columns if name not in new]
     carried, codebook = _carry(table, kept, path)
     frame = pl.DataFrame(dict.fromkeys(table.columns) | carried | new)

@@ -108,4 +108,5 @@ def tables(accounts: Sequence[Account]) -> list[StepTable]:
             ]
             counts = {"donors": len(pool.donors), "imputed": len(pool.recipients)}
             summary.append(model | {"within": ", ".join(source.by) or "whole sample"} | counts)
-    return [StepTable("imputation", Table.of_rows(rows), Table.of_rows(summary))] if rows else []
+    title = f"imputation of {columns(account.name for account in accounts)}"
+    return [StepTable(title, Table.of_rows(rows), Table.of_rows(summary))] if rows else []
