@@ -44,10 +44,9 @@ class Ids:
             except SteelyardError as error:
                 raise SteelyardError(t"In {where}: {error}") from None
             empty = frame.blank(name)
-            if isinstance(coded.levels[0], str) and (
-                "" in coded.levels or any(map(str.isspace, filter(None, coded.levels)))
-            ):
-                empty = empty | np.array([not (level or "").strip() for level in coded.levels])[coded.codes]
+            if "" in coded.levels or any(map(str.isspace, _texts(coded.levels))):
+                spaces = [isinstance(level, str) and not level.strip() for level in coded.levels]
+                empty = empty | np.array(spaces)[coded.codes]
             if (empty & needed).any():
                 raise WaveError(
                     t"In {where}, the id {name:column} is blank in {rows_of(empty & needed)}. Every unit needs one, "
@@ -77,15 +76,14 @@ class Ids:
             )
 
 
+def _texts(levels: list[Any]) -> list[str]:
+    return [level for level in levels if isinstance(level, str)]
+
+
 def _long_numbers(levels: list[Any]) -> list[int]:
-    """Levels are sorted, so numbers need a look at the last ones only."""
-    last = next((level for level in reversed(levels) if level is not None), None)
-    if isinstance(last, str):
-        numerals = filter(str.isdecimal, filter(None, levels))
-        levels = [int(level) for level in numerals if len(level) in _LONG_NUMERALS]
-    elif not isinstance(last, int) or last < _EXACT_INTEGERS:
-        return []
-    return [level for level in levels if isinstance(level, int) and level >= _EXACT_INTEGERS]
+    numbers = [level for level in levels if type(level) is int and level >= _EXACT_INTEGERS]
+    numerals = (int(text) for text in _texts(levels) if len(text) in _LONG_NUMERALS and text.isdecimal())
+    return numbers + [number for number in numerals if number >= _EXACT_INTEGERS]
 
 
 def same_levels(first: Sequence[Any], second: Sequence[Any], where: tuple[str, str], what: str) -> Ints:
