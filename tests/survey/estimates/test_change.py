@@ -3,9 +3,10 @@ import re
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
-from made_up import STATUS, near_targets, survey
+from made_up import STATUS, near_targets, skewed_population, survey
 
 import steelyard as sy
 from steelyard.numerics.variance.linearization import Linearization
@@ -387,3 +388,77 @@ def test_the_report_shows_changes_and_withholds_those_of_few_respondents():
     assert "Relative change in mean by g" in page and "240 units that both waves sampled" in page
     assert page.count("fewer than 3 respondents") == 2
     assert "<th>rare</th><td></td><td></td>" in page
+
+
+def with_blanks(df, blank):
+    return df.with_columns(y=pl.when(~blank).then("y"))
+
+
+@pytest.mark.parametrize("method", ["ratio", "regression", "nearest", "donor"])
+def test_steps_that_change_values_are_carried_into_the_change(method, monkeypatch):
+    def table(df, estimator="total"):
+        fit = fitted(df, "strata").impute(
+            "y", using=None if method == "donor" else "x", by="k", method=method
+        )
+        return getattr(fit.winsorize("y") if method == "ratio" else fit, estimator)("y", by="dom", **PLAIN)
+
+    first = with_blanks(panel(), pl.col("id") % 4 == 0)
+    for estimator in ("total", "quantile") if method == "donor" else ("total",):
+        assert not sy.change(table(first, estimator), table(first, estimator), id="id").se.any()
+    second = with_blanks(panel().with_columns(y="y2"), pl.col("id") % 8 < 2)[20:].reverse()
+    found = sy.change(table(first), table(second), id="id")
+    assert found.transform(lambda t: t).se == pytest.approx(found.se)
+    assert sy.change(table(second), table(first), id="id").covariance == pytest.approx(found.covariance)
+    assert np.linalg.eigvalsh(found.covariance).min() > 0
+    monkeypatch.setattr(Linearization, "is_quicker_together", lambda *_: False)
+    assert sy.change(table(first), table(second), id="id").se == pytest.approx(found.se)
+
+
+@pytest.mark.parametrize("persistent", [0, 0.6, 1])
+def test_the_variance_of_imputing_in_two_censuses_is_unbiased(persistent):
+    rng, size, samples, excess = np.random.default_rng(2), 300, 200, []
+    y = rng.normal(10, 2, size) + rng.normal(0, 0.8, (2, size))
+    for _ in range(samples):
+        willing = rng.random((2, size))
+        willing[1] = np.where(rng.random(size) < persistent, *willing)
+        frames = (
+            pl.DataFrame({"id": range(size), "N": size, "y": each})
+            for each in np.where(willing < 0.7, y, np.nan)
+        )
+        found = sy.change(*(sy.Sample(df, fpc="N").impute("y").total("y", **PLAIN) for df in frames), id="id")
+        excess.append(found.se**2 - (found.estimate - y[1].sum() + y[0].sum()) ** 2)
+    assert abs(np.mean(excess)) < 3 * np.std(excess) / np.sqrt(samples)
+
+
+def test_ids_of_mixed_types_match():
+    first, second = (pd.DataFrame({"id": ids, "y": [1, 5, 9]}) for ids in ([7, "008", 9.0], ["9", "7", "8"]))
+    assert sy.change(sy.Sample(first).total("y"), sy.Sample(second).total("y"), id="id").n_both == 3
+
+
+def test_the_change_in_a_panel_can_be_simulated():
+    df = panel().select("y", "y2")
+    found = sy.simulate(
+        df,
+        sy.Plan(60),
+        {"none": lambda s: s},
+        lambda fit: sy.change(fit.total("y"), fit.total("y2")),
+        samples=100,
+        workers=1,
+    )
+    assert found["truth"][0] == pytest.approx(df["y2"].sum() - df["y"].sum())
+    error = len(df) * (df["y2"] - df["y"]).std() * np.sqrt(1 / 60 - 1 / len(df))
+    assert abs(found["reported"][0] - error) < 3 * found["reported_se"][0]
+
+
+def test_a_close_panel_has_a_short_interval_though_its_levels_have_long_ones():
+    population = skewed_population()
+    noise = np.random.default_rng(0).normal(1.05, 0.01, len(population))
+    plan = sy.Plan(100)
+    drawn = plan.draw(population.with_columns(y2=pl.col("y") * noise), rng=0)
+    fit = plan.sample(drawn).calibrate(sy.Targets.from_frame(population, totals="x"))
+    robust, plain = (
+        sy.change(fit.total("y", variance=v), fit.total("y2", variance=v), relative=True)
+        for v in ("robust", "linearization")
+    )
+    assert plain.se <= robust.se * 1.1 < plain.se * 1.22
+    assert robust.upper - robust.lower < 1.4 * (plain.upper - plain.lower)

@@ -110,7 +110,7 @@ class Linearization:
         return variance
 
     @cached_property
-    def _item_variances(self) -> dict[int, tuple[Floats, Floats]]:
+    def item_variances(self) -> dict[int, tuple[Floats, Floats]]:
         """For each imputation, what multiplies the squares of a recipient's v and of a donor's M' B."""
         return {
             index: (
@@ -123,7 +123,7 @@ class Linearization:
 
     @property
     def has_item_errors(self) -> bool:
-        return bool(self._item_variances)
+        return bool(self.item_variances)
 
     def value_influences(self, influence: Influence) -> dict[int, Floats]:
         """v, for each step that changes a column."""
@@ -134,7 +134,7 @@ class Linearization:
         self, influence: Influence, coefficients: dict[int, Floats], codes: Ints | None, count: int
     ) -> Floats:
         variance, v = np.zeros(count), self.value_influences(influence) if self.has_item_errors else {}
-        for index, (own, lent) in self._item_variances.items():
+        for index, (own, lent) in self.item_variances.items():
             matrix, fitted = self.steps[index].predictors, coefficients[index]
             if codes is None:
                 variance += own @ v[index] ** 2 + lent @ matrix.tilt(fitted) ** 2
@@ -146,13 +146,25 @@ class Linearization:
 
     def item_covariation(self, influence: Influence) -> Influence:
         """The part of `covariation` that imputation would add to a census too."""
-        v, values = self.value_influences(influence), dict[str, Floats]()
+        v, steps = self.value_influences(influence), self.steps
+        return self.item_forwards(
+            {
+                index: (
+                    own * v[index],
+                    lent * steps[index].predictors.tilt(steps[index].coefficients(v[index])),
+                )
+                for index, (own, lent) in self.item_variances.items()
+            }
+        )
+
+    def item_forwards(self, moves: dict[int, tuple[Floats, Floats]]) -> Influence:
+        """The transpose of taking an influence to some imputations' v and M' B."""
+        values: dict[str, Floats] = {}
         for index, step in enumerate(self.steps):
             change = np.zeros(len(self.weights))
-            if index in self._item_variances:
-                (own, lent), matrix = self._item_variances[index], step.predictors
-                moved = matrix.dot(lent * matrix.tilt(step.coefficients(v[index])))
-                change = own * v[index] + step.fit * step.matrix.tilt(step.solve(moved))
+            if index in moves:
+                own, lent = moves[index]
+                change = own + step.fit * step.matrix.tilt(step.solve(step.predictors.dot(lent)))
             _carry(step, change, values)
         return Influence(np.zeros(len(self.weights)), values)
 

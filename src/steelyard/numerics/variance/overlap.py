@@ -30,6 +30,7 @@ from steelyard.numerics.core.arrays import Floats, Ints, Mask, compact, divide, 
 from steelyard.numerics.core.constraints import ConstraintMatrix
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Influence
+from steelyard.numerics.variance.item_overlap import ItemProducts, item_products
 from steelyard.numerics.variance.linearization import Linearization
 from steelyard.numerics.variance.stages import Design, Stage
 
@@ -148,9 +149,45 @@ class Overlap:
         )
         return [(index, later[key]) for key, index in earlier.items() if key in later]
 
+    @cached_property
+    def _items(self) -> list[ItemProducts]:
+        return list(item_products([wave.linearization for wave in self.waves], self.rows))
+
     @property
     def is_empty(self) -> bool:
-        return not (self._products or self._shared_targets)
+        return not (self._products or self._shared_targets or self._items)
+
+    def _item_moves(
+        self, wave: int, influence: Influence, passed: Passed
+    ) -> dict[int, tuple[Floats, Floats]]:
+        """An estimate's item terms, times their coefficients, on the other wave's rows and by its steps."""
+        own, rows, moves = self.waves[wave].linearization, self.rows[wave], {}
+        v, count = own.value_influences(influence) if self._items else {}, len(self.waves[1 - wave].answered)
+        for each in self._items:
+            step = each.steps[wave]
+            fitted = own.steps[step].predictors.tilt(passed[0][step])
+            moves[each.steps[1 - wave]] = (
+                sums(self.rows[1 - wave], each.own * v[step].take(rows), count),
+                sums(self.rows[1 - wave], each.lent * fitted.take(rows), count),
+            )
+        return moves
+
+    def _of_items(self, earlier: Influence, later: Influence, passed: Passed) -> float:
+        if not self._items:
+            return 0.0
+        moves = self.waves[1].linearization.item_forwards(self._item_moves(0, earlier, passed)).values
+        return float(np.sum([part @ moves[name] for name, part in later.values.items()]))
+
+    def _of_items_by_domain(self, first: _LowRank, second: _LowRank) -> Floats:
+        covariance, (earlier, later) = np.zeros(first.count), self.rows
+        for each in self._items:
+            (i, j), codes = each.steps, first.codes.take(earlier)
+            products = each.own * first.values[i].take(earlier) * second.values[j].take(later)
+            covariance += sums(codes, products * (codes == second.codes.take(later)), first.count)
+            left, right = first.linearization.steps[i].predictors, second.linearization.steps[j].predictors
+            crossed = left.take(earlier).cross(right.take(later), each.lent)
+            covariance += (first.coefficients[i] * (crossed @ second.coefficients[j])).sum(axis=0)
+        return covariance
 
     def _of_targets(self, first: dict[int, Floats], second: dict[int, Floats]) -> Any:
         steps: list[Any] = self.waves[0].linearization.steps
@@ -163,7 +200,9 @@ class Overlap:
             each.coefficients @ (each.deviations(0, first) * each.deviations(1, second))
             for each in self._products
         )
-        return float(sum(terms) + self._of_targets(first[0], second[0]))
+        return float(
+            sum(terms) + self._of_targets(first[0], second[0]) + self._of_items(earlier, later, first)
+        )
 
     def covariation(self, wave: int, influence: Influence) -> Influence:
         """The covariance of an estimate of one wave with the other's final weights and changed values."""
@@ -178,14 +217,20 @@ class Overlap:
                 scores[int(each.of_response)] += part.transposed(weighted)
         coefficients = {index: np.zeros(step.matrix.shape[0]) for index, step in enumerate(other.steps)}
         coefficients |= {steps[1 - wave]: passed[0][steps[wave]] for steps in self._shared_targets}
-        return other.forwards(coefficients, *scores)
+        moves = other.forwards(coefficients, *scores)
+        if not self._items:
+            return moves
+        of_items = other.item_forwards(self._item_moves(wave, influence, passed)).values
+        return Influence(moves.weight, {name: part + of_items[name] for name, part in moves.values.items()})
 
     def by_domain(self, influences: list[Influence], domains: list[Domains], pairs: Pairs) -> Floats:
         """The covariance of each pair of domains, with no array of rows by domains."""
         count, linearizations = len(pairs[0]), [wave.linearization for wave in self.waves]
         if all(each.is_quicker_together(count) for each in linearizations):
             first, second = map(_LowRank.of, linearizations, influences, domains, pairs, strict=True)
-            covariance = np.zeros(count) + self._of_targets(first.coefficients, second.coefficients)
+            covariance = self._of_items_by_domain(first, second) + self._of_targets(
+                first.coefficients, second.coefficients
+            )
             for each in self._products:
                 covariance += _low_rank_products(each, first, second)
             return covariance
@@ -246,6 +291,7 @@ class _LowRank:
     codes: Ints
     count: int
     coefficients: dict[int, Floats]
+    values: dict[int, Floats]  # v, for each step that changes a column
 
     @classmethod
     def of(
@@ -256,7 +302,14 @@ class _LowRank:
         codes = domains.by_row(place)
         influence, codes = influence.times(codes >= 0), np.maximum(codes, 0)
         coefficients = linearization.domain_coefficients(influence, codes, len(chosen))
-        return cls(linearization, linearization.weights * influence.weight, codes, len(chosen), coefficients)
+        return cls(
+            linearization,
+            linearization.weights * influence.weight,
+            codes,
+            len(chosen),
+            coefficients,
+            linearization.value_influences(influence),
+        )
 
     def totals(self, part: _Part, of_response: bool) -> list[tuple[ConstraintMatrix, Floats | None]]:
         """S and each term of L, with a column for each of the part's groups, beside their B."""

@@ -32,6 +32,7 @@ class ItemErrors:
     leverage: Floats  # h
     excess: float  # what the reuse of nearest donors adds to f, for the donors
     mismatch: Floats  # x'b of a recipient's nearest donor, less its own
+    deviation: Floats  # r
 
 
 @dataclass(frozen=True)

@@ -173,8 +173,8 @@ def derivative(
     """`donor` has each row's nearest donor, if those were used. `changed` are the columns of earlier steps."""
     rows, start = len(weights), 0
     takers, givers, passed = [], [], dict[str, Floats]()
-    (own, residual, leverage, lent, mismatch), (imputed, blind) = (
-        np.zeros((5, rows)),
+    (own, residual, leverage, lent, mismatch, deviation), (imputed, blind) = (
+        np.zeros((6, rows)),
         np.zeros((2, rows), bool),
     )
     for fit in reversed(fits):  # so that a donor to several is left with the residual from its own class
@@ -184,7 +184,8 @@ def derivative(
             givers.append((start + pool.classes[pool.giving], pool.donors, z * fit.residuals))
             start += pool.count
         predicted = fit.predicted(pool.taking)
-        own[pool.recipients] = fit.spread() + (filled.take(pool.recipients) - predicted) ** 2
+        deviation[pool.recipients] = filled.take(pool.recipients) - predicted
+        own[pool.recipients] = fit.spread() + deviation[pool.recipients] ** 2
         residual[pool.donors], leverage[pool.donors] = fit.residuals, fit.leverage
         lent[pool.donors] += fit.lent(weights)
         imputed[pool.recipients], blind[pool.recipients] = True, not len(pool.x)
@@ -213,7 +214,7 @@ def derivative(
         column=column,
         value_gain=~imputed + lent,
         passed=passed,
-        errors=ItemErrors(imputed, blind, residual, own, leverage, excess, mismatch),
+        errors=ItemErrors(imputed, blind, residual, own, leverage, excess, mismatch, deviation),
     )
 
 

@@ -174,7 +174,7 @@ def _explain(
                 notes[row].append(_placed(note, where))
     if relative:
         for rows, note in (
-            (first.estimate == 0, "No estimate: the earlier wave's is 0."),
+            (first.estimate == 0, "No estimate: the earlier wave's estimate is 0."),
             (
                 first.estimate < 0,
                 "The earlier estimate is negative, so a rise gives a negative relative change.",
@@ -189,7 +189,8 @@ def _explain(
     figures.withhold(no_limits, "", keep_se=True)
     figures.withhold(np.isnan(figures.estimate) | np.isnan(first.se) | np.isnan(second.se), "")
     figures.df[np.isnan(figures.estimate)] = np.nan
-    for row, each in enumerate(notes):
+    for row, said in enumerate(notes):
+        each = [note for note in said if note.startswith("No estimate")] or said
         figures.notes[row] = Message(*[part for note in each for part in (" ", note)][1:]) if each else None
 
 
