@@ -451,7 +451,7 @@ def test_the_change_in_a_panel_can_be_simulated():
 
 
 def test_a_close_panel_has_a_short_interval_though_its_levels_have_long_ones():
-    population = skewed_population()
+    population = skewed_population().rename({"curved": "y"})
     noise = np.random.default_rng(0).normal(1.05, 0.01, len(population))
     plan = sy.Plan(100)
     drawn = plan.draw(population.with_columns(y2=pl.col("y") * noise), rng=0)
