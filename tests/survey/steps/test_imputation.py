@@ -327,7 +327,8 @@ def test_winsorizing_and_change_keep_the_error_of_imputation(variance):
     df = survey().with_columns(N=240, unit=pl.int_range(240))
     waves = [sy.Sample(blanked(df, "y", seed=seed), fpc="N").impute("y", using="x") for seed in (1, 2)]
     before, after = (fit.total("y", variance=variance) for fit in waves)
-    change = sy.change(before, after, id="unit")
+    assert sy.change(before, before, id="unit").se == 0
+    change = sy.change(before, after)
     assert change.se == pytest.approx(np.hypot(before.se, after.se))
     assert change.imputed_share == max(before.imputed_share, after.imputed_share)
     assert waves[0].winsorize("y").total("y", variance=variance).se == pytest.approx(before.se, rel=0.1)
