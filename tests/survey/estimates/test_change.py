@@ -462,3 +462,13 @@ def test_a_close_panel_has_a_short_interval_though_its_levels_have_long_ones():
     )
     assert plain.se <= robust.se * 1.1 < plain.se * 1.22
     assert robust.upper - robust.lower < 1.4 * (plain.upper - plain.lower)
+
+
+def test_without_registers_the_certainty_units_show_the_rates_of_birth_and_death():
+    df = pl.DataFrame(
+        {"id": range(400), "y": np.random.default_rng(0).normal(size=400), "h": np.arange(400) // 200}
+    )
+    registers = [df.filter(pl.col("id") % 10 != wave).with_columns(N=pl.len().over("h")) for wave in range(2)]
+    waves = totals(*(register.filter(pl.col("id") < 300) for register in registers), strata="h", fpc="N")
+    known = sy.change(*waves, id="id", registers=registers)
+    assert known.se < sy.change(*waves, id="id").se < 1.03 * known.se

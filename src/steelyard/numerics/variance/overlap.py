@@ -12,7 +12,8 @@ rates among the shared units, so a unit that tends to respond in both waves or i
 Write p12 = k min(p1, p2). The *retention* k is 1 for a panel or for permanent random numbers, and falls with rotation.
 It is estimated in the stratum of each wave, from the shared units among those that were in both populations. A unit
 counts for p1 / p2 where that is above 1, since only p2 / p1 of its like could have stayed. That serves units that
-change stratum too. Births and deaths that are not marked look like rotation, so the greater estimate is taken.
+change stratum too. Births and deaths that are not marked look like rotation, so the greater estimate is taken,
+and the other strata are taken to have at least the rates of the certainty units, which do not rotate.
 
 Each term is held as a correlation between the unit's terms in the two variances, cut to [-1, 1]. So no combination of
 estimates has a negative variance, and a sample less itself has none.
@@ -33,6 +34,8 @@ from steelyard.numerics.estimands.estimand import Influence
 from steelyard.numerics.variance.item_overlap import ItemProducts, item_products
 from steelyard.numerics.variance.linearization import Linearization
 from steelyard.numerics.variance.stages import Design, Stage
+
+_SURVIVORS = 10  # added to the certainty units, so that one death among a few is not taken for the rate
 
 type Pairs = tuple[Ints, Ints]  # the positions of the same things in the earlier wave and in the later
 type Passed = tuple[dict[int, Floats], Floats, Floats]  # what `Linearization.backwards` gives
@@ -117,6 +120,8 @@ class Overlap:
             kept = divide(
                 sums(group, counted, len(stage.drawn)), sums(stage.group, lasting, len(stage.drawn))
             )
+            if lasting is None and stage is wave.linearization.design.stages[0]:
+                kept = kept / _survival(wave.linearization, counted @ (chance == 1))
             retention = np.maximum(retention, kept.take(group))
         both = np.clip(retention * least, least + most - 1, least)
         return np.where(both > 0, divide(least * most, both), most)
@@ -245,6 +250,14 @@ class Overlap:
                 for pair in zip(*pairs)
             ]
         )
+
+
+def _survival(linearization: Linearization, shared: float) -> float:
+    """The share of a wave's certainty units that are in both populations, from what the `shared` ones count for."""
+    design, stage = linearization.design, linearization.design.stages[0]
+    sampled = stage.by_unit(1.0 * (linearization.incoming[0] != 0)) > 0
+    certain = np.count_nonzero(sampled & (_chances(design, stage) == 1))
+    return 1 - max(certain - shared, 0) / (certain + _SURVIVORS)
 
 
 def _chances(design: Design, stage: Stage) -> Floats:
