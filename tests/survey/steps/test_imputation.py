@@ -143,6 +143,14 @@ def test_thin_classes_and_missing_predictors_fall_back_and_say_so():
     assert "a A, b u" in fit.steps[0].tables()[0].full["class"] and "a A, b u" not in fit.report()
 
 
+def targets_for(df, order):
+    """The calibration t is to the imputed z. Its total is met already, so that no term of the second order is left."""
+    if "t" not in order:
+        return near_targets(df)
+    fit = chained(df, None, order.partition("t")[0])
+    return sy.Targets(size=fit.weights.sum(), totals={"z": fit.total("z").estimate}, covers="eligible")
+
+
 def chained(df, targets, order):
     sample = sy.Sample(df, weight="d", strata="h", cluster="psu", respondent="s", status=STATUS)
     steps = {
@@ -153,14 +161,14 @@ def chained(df, targets, order):
         "c": lambda fit: fit.calibrate(targets, method="linear"),
     }
     for letter in order:
-        sample = steps[letter](sample)
+        sample = steps[letter.replace("t", "c")](sample)
     return sample
 
 
-@pytest.mark.parametrize("order", ["y", "yac", "ayc", "acy", "xyc", "xcr", "r"])
+@pytest.mark.parametrize("order", ["y", "yac", "ayc", "acy", "xyc", "xcr", "r", "xyt", "xatr"])
 def test_linearisation_matches_finite_differences_in_any_order(order):
     df, step = blanked(survey(), "y", "z"), 1e-6
-    targets = near_targets(df)
+    targets = targets_for(df, order)
 
     def estimate(df):
         return chained(df, targets, order).total("y", by="g", variance="linearization")
@@ -174,10 +182,10 @@ def test_linearisation_matches_finite_differences_in_any_order(order):
     assert_allclose(estimate(df).covariance, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("order", ["yac", "xcr"])
+@pytest.mark.parametrize("order", ["yac", "xcr", "xyt"])
 def test_the_jackknife_imputes_again_in_each_replicate(order):
     df = blanked(survey(960), "y", "z")
-    targets, deleted = near_targets(df), []
+    targets, deleted = targets_for(df, order), []
     for cluster in range(24):
         factor = pl.when(pl.col("h") == cluster // 6).then(1.2).otherwise(1)
         rest = df.with_columns(pl.col("d") * factor).filter(pl.col("psu") != cluster)
@@ -200,7 +208,8 @@ def test_a_census_with_blanks_has_the_variance_of_a_sample_of_its_donors(varianc
 def test_domains_and_their_covariance_add_up_to_the_whole(method, variance):
     df = blanked(survey(), "y", "z").with_columns(N=pl.when(pl.col("h") == 0).then(60).otherwise(150))
     sample = sy.Sample(df, strata="h", fpc="N", respondent="r").impute("z", using="x")
-    fit = imputed(sample, method, by="k")
+    fit = imputed(sample, method, by="k").calibrate(sy.Targets(size=510, totals={"z": 2560}), method="linear")
+    assert fit.total("z", variance=variance).se < 1e-6
     whole, parts = fit.total("y", variance=variance), fit.total("y", by="dom", variance=variance)
     assert parts.covariance.sum() == pytest.approx(whole.se**2)
 

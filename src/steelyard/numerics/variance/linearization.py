@@ -29,6 +29,8 @@ _CANCELLED, _CANCELLED_IN_DOMAINS = 1e-12, 1e-11
 _ROUNDED_SCORES = 1e-20  # or beside the squares of w u, from which the scores were subtracted
 _PASS_COST, _SMALL_JOB = 5, 1e5  # a pass for one domain costs this many products of coefficients a row
 
+type ItemMoves = dict[int, tuple[Floats, Floats]]  # by imputation: for the recipients, and for the donors
+
 
 @dataclass(frozen=True)
 class _Term:
@@ -83,8 +85,18 @@ class Linearization:
                 out.append(_Term(index, *step.sample_targets, None))
         return out
 
+    @property
+    def _meets_imputed_totals(self) -> bool:
+        return any(step.imputed_totals for step in self.steps)
+
+    def _through_totals(self, index: int, coefficients: dict[int, Floats], values: dict[str, Floats]) -> None:
+        for name, row in self.steps[index].imputed_totals.items():
+            values[name] = values.get(name, 0) - self.incoming[index + 1] * coefficients[index][row]
+
     def is_quicker_together(self, count: int) -> bool:
         """Whether the low-rank form beats a pass for each of so many domains."""
+        if self._meets_imputed_totals:  # through which every row's value counts in every domain
+            return False
         width = sum(term.matrix.shape[0] for term in self.terms)
         return count > 2 and width * (width + count) < _PASS_COST * count * len(self.weights) + _SMALL_JOB
 
@@ -125,15 +137,23 @@ class Linearization:
     def has_item_errors(self) -> bool:
         return bool(self.item_variances)
 
-    def value_influences(self, influence: Influence) -> dict[int, Floats]:
-        """v, for each step that changes a column."""
-        values, steps = dict(influence.values), reversed(list(enumerate(self.steps)))
-        return {index: _regressand(step, influence.weight, values) for index, step in steps if step.column}
+    def value_influences(
+        self, influence: Influence, coefficients: dict[int, Floats] | None = None
+    ) -> dict[int, Floats]:
+        """v, for each step that changes a column. Without the coefficients, it leaves out the way through targets."""
+        values, found = dict(influence.values), {}
+        for index, step in reversed(list(enumerate(self.steps))):
+            if step.column is not None:
+                found[index] = _regressand(step, influence.weight, values)
+            elif coefficients is not None:
+                self._through_totals(index, coefficients, values)
+        return found
 
     def _of_items(
         self, influence: Influence, coefficients: dict[int, Floats], codes: Ints | None, count: int
     ) -> Floats:
-        variance, v = np.zeros(count), self.value_influences(influence) if self.has_item_errors else {}
+        v = self.value_influences(influence, coefficients) if self.has_item_errors else {}
+        variance = np.zeros(count)
         for index, (own, lent) in self.item_variances.items():
             matrix, fitted = self.steps[index].predictors, coefficients[index]
             if codes is None:
@@ -144,29 +164,22 @@ class Linearization:
                 )
         return variance
 
+    def _item_moves(self, influence: Influence, coefficients: dict[int, Floats]) -> ItemMoves:
+        v = self.value_influences(influence, coefficients) if self.has_item_errors else {}
+        return {
+            index: (own * v[index], lent * self.steps[index].predictors.tilt(coefficients[index]))
+            for index, (own, lent) in self.item_variances.items()
+        }
+
     def item_covariation(self, influence: Influence) -> Influence:
         """The part of `covariation` that imputation would add to a census too."""
-        v, steps = self.value_influences(influence), self.steps
-        return self.item_forwards(
-            {
-                index: (
-                    own * v[index],
-                    lent * steps[index].predictors.tilt(steps[index].coefficients(v[index])),
-                )
-                for index, (own, lent) in self.item_variances.items()
-            }
-        )
+        return self.item_forwards(self._item_moves(influence, self.backwards(influence)[0]))
 
-    def item_forwards(self, moves: dict[int, tuple[Floats, Floats]]) -> Influence:
+    def item_forwards(self, moves: ItemMoves) -> Influence:
         """The transpose of taking an influence to some imputations' v and M' B."""
-        values: dict[str, Floats] = {}
-        for index, step in enumerate(self.steps):
-            change = np.zeros(len(self.weights))
-            if index in moves:
-                own, lent = moves[index]
-                change = own + step.fit * step.matrix.tilt(step.solve(step.predictors.dot(lent)))
-            _carry(step, change, values)
-        return Influence(np.zeros(len(self.weights)), values)
+        none = np.zeros(len(self.weights))
+        coefficients = {index: np.zeros(step.matrix.shape[0]) for index, step in enumerate(self.steps)}
+        return self.forwards(coefficients, none, none, moves)
 
     def backwards(self, influence: Influence) -> tuple[dict[int, Floats], Floats, Floats]:
         """Each step's coefficients B, the scores and the response scores, for one estimate."""
@@ -174,6 +187,7 @@ class Linearization:
         u, values = influence.weight, dict(influence.values)
         for index, step in reversed(list(enumerate(self.steps))):
             coefficients[index] = step.coefficients(_regressand(step, u, values))
+            self._through_totals(index, coefficients, values)
             fitted[index] = step.predictors.tilt(coefficients[index])
             if index:
                 u = step.gain * u + step.shift * fitted[index]
@@ -210,14 +224,19 @@ class Linearization:
             (squares.gradient(sampling) for squares in self.design.squares), np.zeros(len(sampling))
         )
         response = response * (0 if self.response_variance is None else self.response_variance)
-        moves = self.forwards(coefficients, sampling, response)
-        if not self.has_item_errors:
-            return moves
-        of_items = self.item_covariation(influence).values
-        return Influence(moves.weight, {name: part + of_items[name] for name, part in moves.values.items()})
+        return self.forwards(coefficients, sampling, response, self._item_moves(influence, coefficients))
 
-    def forwards(self, coefficients: dict[int, Floats], sampling: Floats, response: Floats) -> Influence:
-        """The transpose of `backwards`, but that the coefficients count only by the variances of any targets."""
+    def forwards(
+        self,
+        coefficients: dict[int, Floats],
+        sampling: Floats,
+        response: Floats,
+        of_items: ItemMoves | None = None,
+    ) -> Influence:
+        """The transpose of `backwards`, but that the coefficients count only by the variances of any targets.
+
+        `of_items` are further moves of the values that imputations give.
+        """
         weight, values = np.zeros(len(sampling)), dict[str, Floats]()
         for index, step in enumerate(self.steps):
             moved = step.shift * weight + self.incoming[index] * (
@@ -229,7 +248,13 @@ class Linearization:
                 right = right + matrix.dot(design_weights * sampling)
             if step.target_variance is not None:
                 right = right + step.target_variance * coefficients[index]
-            change = step.fit * step.matrix.tilt(step.solve(right))
+            for name, row in step.imputed_totals.items():
+                right[row] -= self.incoming[index + 1] @ values[name]
+            own: Floats | float = 0.0
+            if of_items and index in of_items:
+                own, lent = of_items[index]
+                right = right + step.predictors.dot(lent)
+            change = own + step.fit * step.matrix.tilt(step.solve(right))
             weight = step.gain * weight + change if step.column is None else step.gain * weight
             _carry(step, change, values)
         return Influence(weight + self.weights * (sampling + response), values)

@@ -57,6 +57,8 @@ class Derivative:
     )  # and with the row's value in other changed columns
     inverted: bool = False  # whether the regression's M has the inverse in it already
     errors: ItemErrors | None = None
+    # For a calibration: the constraints that are totals of imputed columns. To first order a value acts by -w B.
+    imputed_totals: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of_scaling(cls, gain: Floats) -> Derivative:

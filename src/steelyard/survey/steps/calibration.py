@@ -1,8 +1,8 @@
 """The calibration step."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -10,8 +10,11 @@ import numpy as np
 from steelyard.errors import Message, Option, SteelyardError, SteelyardWarning, listing
 from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.core.problem import Calibrated
+from steelyard.numerics.variance.replay import Weighted
 from steelyard.numerics.variance.sizes import SizeColumn
 from steelyard.numerics.weighting.calibration import Calibration
+from steelyard.numerics.weighting.derivative import Derivative
+from steelyard.numerics.weighting.replicate import Replicate, Values
 from steelyard.numerics.weighting.weighted_dirichlet import CAP, Dirichlet
 from steelyard.survey.data import checks
 from steelyard.survey.data.declarations import Bounds, IdColumns, NumericColumn, NumericColumns
@@ -91,7 +94,7 @@ def calibrate(
     _check_incoming(incoming, targets)
     counted = _counted(data, incoming, targets)
     if method == "ratio":
-        return pipeline.then(_by_ratio(pipeline, targets, counted, keep_certain))
+        return _then(pipeline, _by_ratio(pipeline, targets, counted, keep_certain))
     targets = targets._as_balanced(tight_shape)
     if shaped and targets.size is None:
         raise SteelyardError("`shape` needs the population size. Give the targets a `size`.")
@@ -131,12 +134,41 @@ def calibrate(
         result=result,
         constraints=constraints,
     )
-    return pipeline.then(step)
+    return _then(pipeline, step)
+
+
+def _then(pipeline: Pipeline, step: CalibrationStep) -> Pipeline:
+    totals = {
+        each.variable: row
+        for row, each in enumerate(step.constraints)
+        if each.variable in pipeline.imputed
+        and pipeline.imputed[each.variable].any()
+        and each.kind in ("total", "estimate", "range")
+        and each.level is None
+        and row >= step.operation.matrix.split
+    }
+    return pipeline.then(replace(step, imputed_totals=totals, incoming_values=pipeline.values))
 
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationStep(ConstrainedStep):
+    """`imputed_totals` gives the constraint of each imputed column whose total it meets."""
+
     name = "calibration"
+    imputed_totals: Mapping[str, int] = field(default_factory=dict)
+    incoming_values: Values = field(default_factory=dict, repr=False)
+
+    def apply(self, weights: Floats, values: Values, replicate: Replicate) -> Weighted:
+        operation = self.operation
+        if self.imputed_totals:
+            matrix, dense = operation.matrix, operation.matrix.dense.copy()
+            for name, row in self.imputed_totals.items():
+                dense[row - matrix.split] += np.nan_to_num(values[name] - self.incoming_values[name])
+            operation = replace(operation, matrix=replace(matrix, dense=dense))
+        return operation.apply(weights, replicate), {}
+
+    def derivatives(self, incoming: Floats) -> list[Derivative]:
+        return [replace(each, imputed_totals=self.imputed_totals) for each in super().derivatives(incoming)]
 
     def describe(self, data: SampleData, labels: Labels) -> Iterator[str]:
         return calibration_wording.sentences(self, data, labels)
