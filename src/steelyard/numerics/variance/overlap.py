@@ -167,7 +167,10 @@ class Overlap:
     ) -> dict[int, tuple[Floats, Floats]]:
         """An estimate's item terms, times their coefficients, on the other wave's rows and by its steps."""
         own, rows, moves = self.waves[wave].linearization, self.rows[wave], {}
-        v, count = own.value_influences(influence) if self._items else {}, len(self.waves[1 - wave].answered)
+        v, count = (
+            own.value_influences(influence, passed[0]) if self._items else {},
+            len(self.waves[1 - wave].answered),
+        )
         for each in self._items:
             step = each.steps[wave]
             fitted = own.steps[step].predictors.tilt(passed[0][step])
@@ -180,8 +183,13 @@ class Overlap:
     def _of_items(self, earlier: Influence, later: Influence, passed: Passed) -> float:
         if not self._items:
             return 0.0
-        moves = self.waves[1].linearization.item_forwards(self._item_moves(0, earlier, passed)).values
-        return float(np.sum([part @ moves[name] for name, part in later.values.items()]))
+        moves = self.waves[1].linearization.item_forwards(self._item_moves(0, earlier, passed))
+        return float(
+            sum(
+                (part @ moves.values[name] for name, part in later.values.items()),
+                later.weight @ moves.weight,
+            )
+        )
 
     def _of_items_by_domain(self, first: _LowRank, second: _LowRank) -> Floats:
         covariance, (earlier, later) = np.zeros(first.count), self.rows
@@ -225,8 +233,11 @@ class Overlap:
         moves = other.forwards(coefficients, *scores)
         if not self._items:
             return moves
-        of_items = other.item_forwards(self._item_moves(wave, influence, passed)).values
-        return Influence(moves.weight, {name: part + of_items[name] for name, part in moves.values.items()})
+        of_items = other.item_forwards(self._item_moves(wave, influence, passed))
+        return Influence(
+            moves.weight + of_items.weight,
+            {name: part + of_items.values[name] for name, part in moves.values.items()},
+        )
 
     def by_domain(self, influences: list[Influence], domains: list[Domains], pairs: Pairs) -> Floats:
         """The covariance of each pair of domains, with no array of rows by domains."""
