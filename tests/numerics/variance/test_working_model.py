@@ -83,7 +83,9 @@ def test_each_part_of_the_caution_moves_the_limit_that_it_should():
         stats.norm.ppf(0.975),
         stats.t.ppf(0.975, 20),
     )
-    raised, half = 1 + 8 / 4, t * (2.5**2 + 3) ** 0.5
+    both = 1 + 8 / 4 + 1.5 * 3
     assert spread.se == 2
-    assert spread.below == pytest.approx(-2 * (half + 0.125 * z**2 * raised**0.5))
-    assert spread.above == pytest.approx(2 * (half + 0.1 * z**2 * raised**0.5 + 27 / 12 + 2.5))
+    assert spread.below == pytest.approx(-2 * (t + 0.125 * z**2) * both**0.5)
+    assert spread.above == pytest.approx(
+        2 * (t * (both + 2.5**2) ** 0.5 + 0.1 * z**2 * both**0.5 + 27 / 12 + 2.5)
+    )

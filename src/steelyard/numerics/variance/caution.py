@@ -2,12 +2,12 @@
 
 They lie t sqrt(W + U) from the estimate, where U is the variance of the bias b that a bent line would give. W is the
 variance V, raised towards the size model's M where few units decide the error, since their residuals may be small by
-chance. It is at least what the largest unobserved unit would add if it were off its line by half.
+chance. On the side of the long tail, it also allows for the largest unobserved unit to be off its line by half.
 
 Then one limit or the other moves out, and never in:
 
 - by b^3 / (b^2 + U), against the bias;
-- by a multiple of z^2 g sqrt(W) towards the skewness g, which is the order of the Edgeworth term;
+- by a multiple of z^2 g sqrt(W + U) towards the skewness g, which is the order of the Edgeworth term;
 - for a domain, by the value of the largest unobserved unit, if it may well belong there.
 
 The constants are round numbers, chosen on the populations of benchmarks/intervals.py.
@@ -22,9 +22,10 @@ from steelyard.numerics.core.arrays import Floats, divide
 from steelyard.numerics.estimands.intervals import Spread, student
 from steelyard.numerics.variance.unseen import Unseen
 
+BEND_DOUBT = 1.5  # U over the variance that the regression gives, since the form of the bend is a guess too
 FEW_UNITS = 10  # where this many units in effect decide the error, W lies halfway between V and M
 OFF_THE_LINE = 0.5  # how far a giant may be from its line, as a share of its value there
-MOST_WIDENING = 2  # for that giant, so that the interval of an outcome that follows x closely stays short
+MOST_WIDENING = 3  # for that giant, so that the interval of an outcome that follows x closely stays short
 MODEL_SKEW = 0.25  # the multiple of z^2 for the size model's skewness, which counts the unobserved units
 SAMPLE_SKEW = 1.25  # and for the scores' own, which is least in just those samples that missed the tail
 LIKELY = 0.2  # the chance from which a domain's limit allows for the whole of an unobserved giant
@@ -36,14 +37,14 @@ class Caution:
 
     variance: Floats
     raised: Floats | float = 0.0  # what W adds to V, but for the giant
-    off_the_line: Floats | float = 0.0
+    off_the_line: Floats | float = 0.0  # with the sign of the long tail
     doubt: Floats | float = 0.0
-    skews: tuple[Floats, ...] = ()  # multiples of z^2 sqrt(W), of which the greatest on each side counts
+    skews: tuple[Floats, ...] = ()  # multiples of z^2 sqrt(W + U), of which the greatest on each side counts
     moves: tuple[Floats, ...] = ()
 
     def for_bend(self, unseen: Unseen) -> Self:
         against = -divide(unseen.bias**3, unseen.bias**2 + unseen.doubt)
-        return replace(self, doubt=unseen.doubt, moves=(*self.moves, against))
+        return replace(self, doubt=BEND_DOUBT * unseen.doubt, moves=(*self.moves, against))
 
     def for_blanks(self, bias: Floats, giant: Floats) -> Self:
         """For the bias from which rows were imputed, as far as it stands out, and for the largest imputed value."""
@@ -62,7 +63,7 @@ class Caution:
         return replace(
             self,
             raised=FEW_UNITS / (FEW_UNITS + deciding) * np.maximum(unseen.variance - self.variance, 0),
-            off_the_line=unseen.chance * (OFF_THE_LINE * unseen.giant) ** 2,
+            off_the_line=np.sqrt(unseen.chance) * OFF_THE_LINE * unseen.giant,
             skews=(*self.skews, MODEL_SKEW * unseen.skewness),
             moves=(*self.moves, unseen.outside * unseen.giant * np.minimum(unseen.chance / LIKELY, 1)),
         )
@@ -70,16 +71,13 @@ class Caution:
     def spread(self, per_y: Floats, of_targets: Floats, df: Floats, confidence: float) -> Spread:
         """`per_y` takes the units of y to those of the estimate, and `of_targets` is the variance from the targets."""
         per_y = per_y * (self.variance > 0)
-        cautious = self.variance + self.raised
-        widened = (
-            np.minimum(np.maximum(self.off_the_line, cautious), MOST_WIDENING**2 * cautious) + self.doubt
-        )
-        se, half = np.sqrt(np.array([self.variance, widened]) * per_y**2 + of_targets)
-        sides = np.array([[-1.0], [1.0]])
-        reach = np.zeros((2, len(se)))
-        for skew in self.skews:
-            reach = np.maximum(reach, sides * per_y * skew)
-        reach = student(df, confidence) * half + reach * student(np.inf, confidence) ** 2 * np.sqrt(cautious)
+        cautious, sides = self.variance + self.raised, np.array([[-1.0], [1.0]])
+        giant = np.maximum(sides * np.sign(per_y) * self.off_the_line, 0) ** 2
+        widened = np.minimum(cautious + giant, MOST_WIDENING**2 * cautious) + self.doubt
+        reach = student(df, confidence) * np.sqrt(widened * per_y**2 + of_targets)
+        if self.skews:
+            skew = np.maximum(sides * per_y * np.array(self.skews)[:, None], 0).max(axis=0)
+            reach += skew * student(np.inf, confidence) ** 2 * np.sqrt(cautious + self.doubt)
         for move in self.moves:
             reach += np.maximum(sides * per_y * move, 0)
-        return Spread(se, df, *sides * reach)
+        return Spread(np.sqrt(self.variance * per_y**2 + of_targets), df, *sides * reach)
