@@ -45,6 +45,7 @@ def test_one_recipe_gives_levels_and_changes(waves, command):
         assert results.filter(estimand=kind)["se"].to_numpy() == pytest.approx(expected.se)
     assert "Change in total by sex" in Path("page.html").read_text()
     assert not Path("old.csv").exists()
+    assert "is an input" in command("estimate later.toml -o sample.csv", fails=True)
 
 
 def test_a_weighted_file_is_replayed_and_the_flags_are_saved(waves, command):

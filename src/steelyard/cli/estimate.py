@@ -9,6 +9,7 @@ from steelyard.cli.flags import NO_FLAGS, flags_of
 from steelyard.io.atomic import check_destination
 from steelyard.io.formats import format_of
 from steelyard.recipes.sections import ReportSection
+lazy from steelyard.recipes.changes import earlier_recipe
 lazy from steelyard.recipes.estimating import nothing_to_estimate
 
 _Flags: Any = flags_of(
@@ -64,6 +65,8 @@ def estimate(
         )
     if output:
         format_of(output, writing=True)
+        if recipe.sample and (earlier := earlier_recipe(recipe)):
+            spared += earlier.inputs
         check_destination(output, inputs=spared, offer_overwrite=False)
     with options.running(recipe, flags, overwrite=False) as run:
         tables = printing.titled(run.estimates)
