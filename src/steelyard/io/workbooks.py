@@ -184,7 +184,7 @@ class _Exact(float):
         return repr(float(self)).removesuffix(".0")
 
 
-def _sheet_name(name: str) -> str | None:
+def sheet_name(name: str) -> str | None:
     """Other programs allow names that Excel does not: long ones, some marks, and an apostrophe at an end."""
     return re.sub(r"[\[\]:*?/\\]", "_", name)[:MAX_SHEET_NAME].strip("'") or None
 
@@ -214,7 +214,7 @@ def write_workbook(
     }
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder, path.open("wb") as file:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": folder})
-        page = book.add_worksheet(_sheet_name(sheet or ""))
+        page = book.add_worksheet(sheet_name(sheet or ""))
         page.freeze_panes(1, 0)
         patterns = {
             dt.date: "yyyy-mm-dd",
@@ -225,16 +225,10 @@ def write_workbook(
         styles = {kind: book.add_format({"num_format": pattern}) for kind, pattern in patterns.items()}
         plain = book.add_format()
 
-        def write_text(row: int, place: int, text: str) -> None:
-            if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup
-                page.write_rich_string(row, place, text[:1], plain, text[1:])
-            else:
-                page.write_string(row, place, text)
-
         for place, name in enumerate(header):
             width = _DATE_WIDTH if frame.dtypes[place].is_temporal() else max(_LEAST_WIDTH, len(name) + 2)
             page.set_column(place, place, width)
-            write_text(0, place, name)
+            write_text(page, 0, place, name, plain)
         for row, values in enumerate(frame.iter_rows(), 1):
             for place, cell in enumerate(values):
                 value = mixed.get((row, place), cell) if mixed else cell
@@ -247,8 +241,21 @@ def write_workbook(
                 elif type(value) in styles and getattr(value, "year", _FIRST_SAFE_YEAR) >= _FIRST_SAFE_YEAR:
                     page.write_datetime(row, place, value, styles[type(value)])
                 elif value is not None:
-                    write_text(row, place, str(value))
-        try:
-            book.close()
-        except xlsxwriter.exceptions.FileCreateError as error:
-            raise error.args[0] from None
+                    write_text(page, row, place, str(value), plain)
+        close_book(book)
+
+
+def write_text(page: Any, row: int, place: int, text: str, style: Any) -> None:
+    """Store text as it is, whatever it looks like."""
+    if text.startswith("<r>") and text.endswith("</r>"):  # xlsxwriter would take it for markup
+        page.write_rich_string(row, place, text[:1], style, text[1:], style)
+    else:
+        page.write_string(row, place, text, style)
+
+
+def close_book(book: Any) -> None:
+    """Finish the file. A failure to write it is raised as the system's own error."""
+    try:
+        book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
