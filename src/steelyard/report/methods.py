@@ -28,7 +28,7 @@ def paragraph(pipeline: Pipeline, estimates: Sequence[Estimates], final: dict, l
     """`final` is the last row of `weight_summary`."""
     sentences = [*_design(pipeline), _response(pipeline)]
     sentences += [sentence for step in pipeline.steps for sentence in step.describe(pipeline.data, labels)]
-    if all(step.may_come_first for step in pipeline.steps):
+    if not any(step.moves_weights for step in pipeline.steps):
         sentences.append("The weights were not adjusted.")
     if final["min"] == final["max"]:
         sentences.append(f"Every respondent has the weight {rounded(final['min'])}.")

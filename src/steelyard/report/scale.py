@@ -39,6 +39,6 @@ def jumps(pipeline: Pipeline) -> Floats:
 
 def stages(pipeline: Pipeline) -> dict[str, Floats]:
     """The respondents' weights at each step on the final weights' scale."""
-    listed = jumps(pipeline)[[step.listed for step in pipeline.steps]]
+    listed = jumps(pipeline)[[step.listed and step.moves_weights for step in pipeline.steps]]
     found, factors = diagnostics.stages(pipeline), np.cumprod([1, *listed[::-1]])[::-1]
     return {name: found[name] * factor for name, factor in zip(found, factors)}

@@ -49,6 +49,7 @@ def test_a_jumper_is_lowered_and_listed_and_the_original_stays():
     assert for_others - unit["prediction"] == pytest.approx(0.4 * 60**0.5 * 1.4826 * 10, rel=0.3)
     assert fit.total("y").estimate - plain.total("y").estimate == pytest.approx(unit["effect"])
     assert_allclose(fit.weights, plain.weights)
+    assert fit.weight_summary()["step"] == ["design", "calibration"]
     assert fit.to_frame()["y"].equals(JUMPER["y"]) and fit.weights @ after(fit) == pytest.approx(
         fit.total("y").estimate
     )

@@ -65,7 +65,7 @@ def balance(pipeline: Pipeline) -> Table:
 def stages(pipeline: Pipeline) -> dict[str, Floats]:
     """The respondents' weights from the design and after each step, by a name that is unique."""
     out = {"design": pipeline.data.weights}
-    for step in (step for step in pipeline.steps if step.listed and not step.may_come_first):
+    for step in (step for step in pipeline.steps if step.listed and step.moves_weights):
         repeats = sum(name.startswith(step.name) for name in out)
         out[f"{step.name} {repeats + 1}" if repeats else step.name] = step.weights
     return {name: weights[pipeline.data.status.respondent] for name, weights in out.items()}

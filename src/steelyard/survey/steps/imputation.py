@@ -131,6 +131,7 @@ class ImputationStep(Step):
     """`earlier` are the columns that earlier steps changed. `is_first` if no weights have been adjusted yet."""
 
     name = "imputation"
+    moves_weights = False
     may_come_first = True
     columns: Mapping[str, Filled] = field(repr=False)
     earlier: Values = field(repr=False)

@@ -42,6 +42,7 @@ class Step:
 
     name: ClassVar[str]
     listed: ClassVar[bool] = True  # whether users see it among the steps
+    moves_weights: ClassVar[bool] = True
     may_come_first: ClassVar[bool] = False  # whether it keeps the weights, and so can precede nonresponse
     weights: Floats = field(repr=False)
     values: Values = field(default_factory=dict, repr=False)

@@ -40,6 +40,7 @@ class WinsorizingStep(Step):
     """Replicates and derivatives keep the treatment as it is. `Figures.allow_for_treatment` adds the rest."""
 
     name = "winsorizing"
+    moves_weights = False
     units: Table = field(repr=False)
     summary: Table = field(repr=False)
 
