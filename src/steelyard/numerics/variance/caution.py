@@ -28,6 +28,7 @@ OFF_THE_LINE = 0.5  # how far a giant may be from its line, as a share of its va
 MOST_WIDENING = 3  # for that giant, so that the interval of an outcome that follows x closely stays short
 MODEL_SKEW = 0.25  # the multiple of z^2 for the size model's skewness, which counts the unobserved units
 SAMPLE_SKEW = 1.25  # and for the scores' own, which is least in just those samples that missed the tail
+CAUGHT = 0.4  # a sample whose scores are more skewed than this has caught the tail, and needs no more
 LIKELY = 0.2  # the chance from which a domain's limit allows for the whole of an unobserved giant
 
 
@@ -56,7 +57,7 @@ class Caution:
 
     def for_skewness(self, skewness: Floats) -> Self:
         """For the part of the scores' skewness that no size model explains."""
-        return replace(self, skews=(*self.skews, SAMPLE_SKEW * skewness))
+        return replace(self, skews=(*self.skews, SAMPLE_SKEW * np.clip(skewness, -CAUGHT, CAUGHT)))
 
     def for_tail(self, unseen: Unseen, deciding: Floats) -> Self:
         """`deciding` is the effective number of units behind the variance."""
@@ -64,7 +65,7 @@ class Caution:
             self,
             raised=FEW_UNITS / (FEW_UNITS + deciding) * np.maximum(unseen.variance - self.variance, 0),
             off_the_line=np.sqrt(unseen.chance) * OFF_THE_LINE * unseen.giant,
-            skews=(*self.skews, MODEL_SKEW * unseen.skewness),
+            skews=(*self.skews, MODEL_SKEW * np.clip(unseen.skewness, -1, 1)),
             moves=(*self.moves, unseen.outside * unseen.giant * np.minimum(unseen.chance / LIKELY, 1)),
         )
 
