@@ -192,3 +192,19 @@ def test_clusters_of_unequal_weight_cost_a_mean_degrees_of_freedom_but_not_a_sha
     sample = sy.Sample(df.with_columns(has=pl.col("y") > 0), cluster="c")
     assert sample.mean("y").df == pytest.approx((sizes**2).sum() ** 2 / (sizes**4).sum())
     assert sample.proportion("has").df == 9
+
+
+def test_the_limits_after_imputing_and_winsorizing_follow_the_scale_of_y():
+    plan = sy.Plan(150, response=0.7, blanks={"straight": 0.2})
+    drawn, targets = plan.draw(POPULATION, rng=5), sy.Targets.from_frame(POPULATION, totals="x")
+    small, large = (
+        plan.sample(drawn.with_columns(pl.col("straight") * scale))
+        .impute("straight", using="x")
+        .calibrate(targets, method="linear")
+        .winsorize("straight")
+        .total("straight", by="region")
+        for scale in (1e-6, 1e6)
+    )
+    assert_allclose(
+        [large.se, large.lower, large.upper], 1e12 * np.array([small.se, small.lower, small.upper]), rtol=1e-6
+    )

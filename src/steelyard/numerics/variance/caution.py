@@ -39,6 +39,7 @@ class Caution:
     variance: Floats
     raised: Floats | float = 0.0  # what W adds to V, but for the giant
     off_the_line: Floats | float = 0.0  # with the sign of the long tail
+    imputed: Floats | float = 0.0  # the same for the largest imputed value, on either side
     doubt: Floats | float = 0.0
     skews: tuple[Floats, ...] = ()  # multiples of z^2 sqrt(W + U), of which the greatest on each side counts
     moves: tuple[Floats, ...] = ()
@@ -51,7 +52,7 @@ class Caution:
         """For the bias from which rows were imputed, as far as it stands out, and for the largest imputed value."""
         return replace(
             self,
-            off_the_line=np.maximum(self.off_the_line, (OFF_THE_LINE * giant) ** 2),
+            imputed=OFF_THE_LINE * giant,
             moves=(*self.moves, -divide(bias**3, bias**2 + self.variance)),
         )
 
@@ -73,7 +74,7 @@ class Caution:
         """`per_y` takes the units of y to those of the estimate, and `of_targets` is the variance from the targets."""
         per_y = per_y * (self.variance > 0)
         cautious, sides = self.variance + self.raised, np.array([[-1.0], [1.0]])
-        giant = np.maximum(sides * np.sign(per_y) * self.off_the_line, 0) ** 2
+        giant = np.maximum(sides * np.sign(per_y) * self.off_the_line, self.imputed) ** 2
         widened = np.minimum(cautious + giant, MOST_WIDENING**2 * cautious) + self.doubt
         reach = student(df, confidence) * np.sqrt(widened * per_y**2 + of_targets)
         if self.skews:
