@@ -54,7 +54,7 @@ def add_roles(estimates: Sequence[EstimatesSection], roles: Roles) -> None:
         if not asked.named:
             raise nothing_to_estimate(" For weighting classes, use `adjust_by`." * bool(asked.by))
         for key in asked.given():
-            owners = ["by"] if key == "difference" else list(asked.entries[key].options)
+            owners = ["by"] if key in ("difference", "margins") else list(asked.entries[key].options)
             if "Request" not in owners and not asked.given(*owners):
                 raise SteelyardError(t"{Option(key)} goes with {_any_of(owners)}, which was not given.")
         roles.add_keys(asked)

@@ -62,7 +62,7 @@ def _of_one_sample(estimates: Sequence[Estimates]) -> list[Withheld]:
 def _table(table: Estimates, shown: dict[str, list[Domains]]) -> Withheld:
     basis, reasons = table.basis, list[str]()
     figures = (
-        np.split(getattr(basis.assessment.figures, key), len(basis.items))
+        basis.assessment.split(getattr(basis.assessment.figures, key))
         for key in ("estimate", "lower", "upper")
     )
     for item, estimate, lower, upper in zip(basis.items, *figures):

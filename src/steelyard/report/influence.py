@@ -66,7 +66,7 @@ def _effects(
             continue
         usable = (table["se"] > 1e-9 * np.abs(table["estimate"])) & ~hidden.estimate
         for item, errors in zip(
-            table.basis.items, np.split(np.where(usable, table["se"], np.inf), len(table.basis.items))
+            table.basis.items, table.basis.assessment.split(np.where(usable, table["se"], np.inf))
         ):
             estimand, domains = item.estimand, item.estimand.domains
             if len(titles) == _MOST_ESTIMANDS or np.isinf(errors).all():

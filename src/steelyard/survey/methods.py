@@ -43,7 +43,8 @@ def estimator(function: Callable[..., Iterable[Item]]) -> Callable[..., Estimate
         request = Request(
             self._pipeline, **{each.name: given.pop(each.name) for each in shared if each.name in given}
         )
-        return Estimates.of(function.__name__, request, list(function(request, *arguments, **given)))
+        items = request.items(lambda each: function(each, *arguments, **given))
+        return Estimates.of(function.__name__, request, items)
 
     method.__doc__ = f"{inspect.getdoc(function)}\n{inspect.getdoc(Request).partition('\n\n')[2]}"  # type: ignore[union-attr]
     return _shown(method, "Estimates", [*_parameters(function), *shared])

@@ -97,6 +97,8 @@ def _check(before: Any, after: Any, relative: Any) -> None:
         raise SteelyardError(
             t"The earlier wave holds the {before.title}, and the later the {after.title}. Estimate the same in both."
         )
+    if before.by and after.by and before.basis.request.margin != after.basis.request.margin:
+        raise SteelyardError("The waves differ in their margins. Give both the same `margins`.")
     for name, first, second in (
         ("variance", before.basis.assessment.method, after.basis.assessment.method),
         ("confidence", before.confidence, after.confidence),
@@ -137,7 +139,7 @@ def _figures_of(side: Side, domain: Ints) -> Figures:
 def _levels_were_chosen(table: Estimates) -> np.bool_:
     """Whether the shares of some variable leave out a level that respondents have."""
     left: dict[str, Floats] = {}
-    for item in table.basis.items:
+    for item, *_ in table.basis.request.by_subject(table.basis.items):
         name, estimand = item.labels["variable"], item.estimand
         left[name] = left.get(name, estimand.domains.ones) - estimand.y
     return np.any([rows.any() for rows in left.values()])
@@ -233,9 +235,7 @@ class Waves:
         counts, rows = np.zeros(len(self.sides[0].rows)), self.links.rows
         if self.sides[0].table.basis.coefficients is not None:
             return np.array([self.behind(row)[1] for row in np.eye(len(counts))])
-        (items, earlier), (partners, later) = (
-            np.divmod(side.rows, len(side.table.levels)) for side in self.sides
-        )
+        (items, earlier), (partners, later) = (side.assessment.locate(side.rows) for side in self.sides)
         for item, partner in {*zip(items.tolist(), partners.tolist())}:
             if min(item, partner) >= 0:
                 changes = np.flatnonzero((items == item) & (partners == partner))
@@ -322,6 +322,9 @@ class Change(Estimates):
 
     def contributions(self) -> None:
         """A change rests on the rows of two samples, so each wave's table has its own."""
+
+    def members(self, row: int) -> Mask:
+        raise SteelyardError("A change rests on the rows of two samples. Ask each wave's table for its own.")
 
     def _combined(self, kind: str, labels: dict[str, Any], values: Floats, derivatives: Floats) -> Estimates:
         usable = np.where(np.isfinite(derivatives).all(axis=1, keepdims=True), derivatives, 0)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import SteelyardError, unknown
-from steelyard.numerics.core.arrays import Floats, chunks
+from steelyard.numerics.core.arrays import Floats, Mask, chunks
 from steelyard.numerics.variance.covariance import Combined, Covariance
 from steelyard.survey.data.levels import match
+from steelyard.survey.data.margins import Margin
 from steelyard.survey.data.table import Table
 from steelyard.survey.estimates import functions, imputed
 from steelyard.survey.estimates.request import Item, Request
@@ -83,7 +84,8 @@ class Estimates(Table):
             raise SteelyardError("There is nothing to estimate: name a column.")
         estimands = [item.estimand for item in items]
         assessment = Assessment(request.pipeline, estimands, request.variance, request.confidence)
-        labels = label_columns([item.labels for item in items], request.by_columns, request.levels)
+        subjects = [first.labels for first, *_ in request.by_subject(items)]
+        labels = label_columns(subjects, request.by_columns, request.levels)
         n = np.concatenate([estimand.domains.respondents for estimand in estimands])
         missing = np.concatenate([item.missing for item in items])
         basis = Basis(request, items, assessment)
@@ -98,6 +100,22 @@ class Estimates(Table):
     def levels(self) -> list[tuple]:
         """Its domains. The rows go through them once for each of the `subjects`."""
         return self.basis.request.levels if self.by else [()]
+
+    @property
+    def margins(self) -> list[tuple[str, ...]]:
+        """For each row, the `by` columns that it takes whole: none for a cell, and all for the grand total."""
+        return [
+            tuple(name for name, level in zip(self.by, domain) if isinstance(level, Margin))
+            for domain in self.levels
+        ] * (len(self) // len(self.levels))
+
+    def members(self, row: int) -> Mask:
+        """Which rows of the sample are the `n` respondents behind a row of the table."""
+        used, coefficients = np.zeros(len(self)), self.basis.coefficients
+        used[row] = 1
+        return functions.respondents_behind(
+            self.basis.assessment, used if coefficients is None else coefficients[row]
+        ).inside
 
     @property
     def subjects(self) -> list[dict[str, Any]]:
@@ -215,8 +233,9 @@ class Estimates(Table):
             functions.design_effect(assessment, *each) for each in zip(coefficients, behind, figures.se**2)
         ]
         # Of several variables, the one with the most blanks tells how many respondents were left out.
-        blanks = np.array([item.missing for item in basis.items])
+        blanks = np.concatenate([item.missing for item in basis.items]).reshape(-1, len(basis.request.levels))
         missing = ((coefficients != 0).reshape(-1, *blanks.shape) * blanks).max(axis=1).sum(axis=1)
+        missing = np.minimum(missing, blanks[:, -1].max()) if basis.request.margin else missing
         n = np.concatenate([domains.respondents for domains in behind])
         basis = Basis(basis.request, basis.items, assessment, coefficients)
         return Estimates(kind, basis, labels, figures, n, missing, basis.imputed_shares())

@@ -95,7 +95,7 @@ def _bounds(parts: Figures, value: Floats, derivatives: Floats) -> Bounds:
 def respondents_behind(assessment: Assessment, used: Floats) -> Domains:
     """As one domain, the respondents of all the estimates that have a coefficient."""
     inside = np.zeros(len(assessment.pipeline.weights), bool)
-    for estimand, coefficients in zip(assessment.estimands, np.split(used, len(assessment.estimands))):
+    for estimand, coefficients in zip(assessment.estimands, assessment.split(used)):
         if coefficients.any():
             inside |= estimand.domains.inside & estimand.domains.by_row(coefficients != 0)
     return Domains(inside, None, 1)
@@ -104,7 +104,7 @@ def respondents_behind(assessment: Assessment, used: Floats) -> Domains:
 def design_effect(assessment: Assessment, used: Floats, domains: Domains, variance: float) -> float:
     """That of a combination of the estimates, among the respondents behind it."""
     weights, influence = assessment.pipeline.weights, np.zeros(len(domains.inside))
-    for estimand, coefficients in zip(assessment.estimands, np.split(used, len(assessment.estimands))):
+    for estimand, coefficients in zip(assessment.estimands, assessment.split(used)):
         if coefficients.any():
             influence += estimand.influence(weights, estimand.value(weights)) * estimand.domains.by_row(
                 coefficients

@@ -156,7 +156,7 @@ def _linearised(sides: Sequence[Side], overlap: Overlap) -> tuple[Covariance, Mo
 
 def _covariances_by_domain(sides: Sequence[Side], overlap: Overlap) -> Floats:
     """Those of the proxies behind each change, for all of a subject's domains at once."""
-    (items, earlier), (partners, later) = (np.divmod(side.rows, len(side.table.levels)) for side in sides)
+    (items, earlier), (partners, later) = (side.assessment.locate(side.rows) for side in sides)
     covariances, in_both = np.zeros(len(items)), np.flatnonzero((items >= 0) & (partners >= 0))
     for changes in np.split(in_both, np.flatnonzero(np.diff(items[in_both])) + 1) if len(in_both) else ():
         proxies = [side.assessment.proxies[of[changes[0]]] for side, of in zip(sides, (items, partners))]

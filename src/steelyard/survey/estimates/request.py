@@ -1,6 +1,6 @@
 """From column names to estimands in every domain."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
@@ -18,6 +18,7 @@ from steelyard.survey.data import checks
 from steelyard.survey.data.declarations import Key, LevelColumns, Missing
 from steelyard.survey.data.frame import names, rows_of
 from steelyard.survey.data.levels import Coded, combine, match, occurring
+from steelyard.survey.data.margins import Margin, kept_columns
 from steelyard.survey.estimates import imputed
 from steelyard.survey.estimates.population import Population
 from steelyard.survey.estimates.replication import Replication
@@ -29,7 +30,10 @@ MOST_LEVELS = 1_000
 
 @dataclass(frozen=True)
 class Item:
-    """One estimand in every domain, with the labels that tell it from the others, and each domain's blanks."""
+    """One estimand in some domains, with the labels that tell its subject from the others, and each domain's blanks.
+
+    A subject's items follow each other, and between them go through the request's `levels` once.
+    """
 
     labels: dict[str, Any]
     estimand: Estimand
@@ -41,6 +45,7 @@ class Request:
     """The options that all estimators share.
 
     by: The columns whose values are the domains.
+    margins: Also estimate every subtotal of `by` and the grand total, under the label (all).
     variance: robust, linearization, posterior, jackknife, bootstrap, brr or fay; or in Python a Replication.
     confidence: The level of the intervals.
     missing: What to do about respondents with a blank. A total refuses them, since it would count them as 0, and the
@@ -50,12 +55,15 @@ class Request:
     pipeline: Pipeline
     _: KW_ONLY
     by: LevelColumns | None = None
+    margins: bool = False
     variance: Annotated[str | Replication, Key(offered=False)] = "robust"
     confidence: float = 0.95
     missing: Missing | None = None
 
     def __post_init__(self) -> None:
         checks.between("confidence", self.confidence, 0, 1)
+        if not isinstance(self.margins, bool | np.bool_):
+            raise SteelyardError(t"`margins` is {self.margins!r}. It must be true or false.")
 
     @cached_property
     def by_columns(self) -> list[str]:
@@ -80,9 +88,47 @@ class Request:
             return found
         return occurring(np.where(respondent, found.codes, found.codes[respondent.argmax()]), found.levels)
 
-    @property
+    @cached_property
+    def margin(self) -> Margin | None:
+        """The label of the margins, if there are any."""
+        if not (self.margins and self.domains):
+            return None
+        return Margin.unlike({level for cell in self.domains.levels for level in cell})
+
+    @cached_property
+    def _groupings(self) -> dict[tuple[int, ...], Request]:
+        """With margins: a request for each subset of `by`, by the positions of its columns."""
+        return {
+            kept: replace(self, by=[self.by_columns[place] for place in kept], margins=False)
+            for kept in kept_columns(len(self.by_columns))
+        }
+
+    @cached_property
     def levels(self) -> list[tuple]:
-        return [()] if self.domains is None else self.domains.levels
+        """The domains: the cells, then any subtotals from the finest on, and the grand total last."""
+        if self.margin is None:
+            return [()] if self.domains is None else self.domains.levels
+        return [
+            tuple(dict(zip(kept, cell)).get(place, self.margin) for place in range(len(self.by_columns)))
+            for kept, request in self._groupings.items()
+            for cell in request.levels
+        ]
+
+    def items(self, estimator: Callable[[Request], Iterable[Item]]) -> list[Item]:
+        """An estimator's items, in the order of the table's rows. It never sees a request with margins."""
+        if self.margin is None:
+            return list(estimator(self))
+        tables = [request.by_subject(list(estimator(request))) for request in self._groupings.values()]
+        return [item for subject in zip(*tables, strict=True) for items in subject for item in items]
+
+    def by_subject(self, items: Sequence[Item]) -> list[list[Item]]:
+        subjects, rows = list[list[Item]](), 0
+        for item in items:
+            if rows % len(self.levels) == 0:
+                subjects.append([])
+            subjects[-1].append(item)
+            rows += item.estimand.domains.count
+        return subjects
 
     @cached_property
     def _respondents(self) -> Domains:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steelyard.errors import Option, SteelyardError
-from steelyard.numerics.core.arrays import Floats, Mask, divide
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, divide
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.estimand import Estimand, Evidence
 from steelyard.numerics.estimands.intervals import Spread
@@ -124,6 +124,7 @@ class Assessment:
         treated: bool = True,
     ) -> None:
         self.estimands, self.confidence = estimands, confidence
+        self._starts = np.cumsum([0, *(estimand.domains.count for estimand in estimands)])
         replicates = replicator(pipeline, variance)
         self.method: str = variance if replicates is None else replicates.method
         if self.method == "robust" and any(estimand.needs_textbook_variance for estimand in estimands):
@@ -162,6 +163,15 @@ class Assessment:
             self.untreated = Assessment(pipeline, twins, variance, confidence, treated=False)
             self.figures.allow_for_treatment(self.untreated.figures)
 
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """A value for each estimate, as an array for each estimand. With margins, their lengths differ."""
+        return np.split(values, self._starts[1:-1])
+
+    def locate(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The estimand of each estimate, and its domain there. The row -1 has the estimand -1."""
+        estimand = np.searchsorted(self._starts, rows, side="right") - 1
+        return estimand, rows - self._starts[estimand]
+
     @property
     def replicate_count(self) -> int:
         return 0 if self._replicated is None else len(self._replicated.scales)
@@ -188,7 +198,7 @@ class Assessment:
     def signs(self) -> Floats:
         """-1 for each estimate that falls as its proxy rises, and else 1."""
         signs = [1 if proxy is estimand else -1 for proxy, estimand in zip(self._proxies, self.estimands)]
-        return np.repeat(signs, self.estimands[0].domains.count)
+        return np.repeat(signs, np.diff(self._starts))
 
     def linearised_variance(self) -> Floats:
         """Each proxy's, whatever the method."""
@@ -228,7 +238,7 @@ class Assessment:
 
     def _assess(self, estimand: Estimand, value: Floats, proxy: Estimand) -> Figures:
         pipeline, domains, confidence = self.pipeline, estimand.domains, self.confidence
-        weights, start = pipeline.weights, len(self._plain) * domains.count
+        weights, start = pipeline.weights, self._starts[len(self._plain)]
         centre = value if proxy is estimand else proxy.value(weights)
         influence = self._followed[len(self._plain)].linearised(weights, centre)
         clusters, df = self.degrees_of_freedom(domains)
