@@ -42,14 +42,17 @@ def variances(covariance: Covariance, derivatives: Floats, se: Floats) -> tuple[
     """Each function's variance, and its covariance with each estimate, one row a function."""
     with_each = covariance.times(derivatives.T).T
     variance = (derivatives * with_each).sum(axis=1)
-    most = (np.abs(derivatives) @ np.nan_to_num(se)) ** 2
+    most = np.vecdot(np.abs(derivatives), np.nan_to_num(se)) ** 2
     return np.where(variance > _CANCELLED * most, variance, 0), with_each
 
 
 def combined_spread(
     covariance: Covariance, derivatives: Floats, parts: Spread, df: Floats, confidence: float
 ) -> Spread:
-    """The spread of functions of estimates whose own limits are `parts`. `df` is the design's for each function."""
+    """The spread of functions of estimates whose own limits are `parts`. `df` is the design's for each function.
+
+    If each function has estimates of its own, `parts` has a row for each.
+    """
     se, below, above = map(np.nan_to_num, (parts.se, parts.below, parts.above))
     variance, with_each = variances(covariance, derivatives, se)
     # Each estimate's interval on the scale of a standard error.
@@ -67,5 +70,5 @@ def combined_spread(
     most = np.maximum(df, np.where(derivatives != 0, parts.df, 0).max(axis=1))
     df = np.minimum(most, np.where(satterthwaite > 0, satterthwaite, np.inf))
     width = np.sqrt(total)
-    middle, t = np.clip((derivatives * explained) @ shift, -width, width), student(df, confidence)
+    middle, t = np.clip(np.vecdot(derivatives * explained, shift), -width, width), student(df, confidence)
     return Spread(np.sqrt(variance), df, t * (middle - width), t * (middle + width))

@@ -12,6 +12,7 @@ back, from each row's *response score*: how the estimate changes with its respon
 the part from imputation, which `weighting/imputation.py` gives.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -260,12 +261,23 @@ class Linearization:
         return Influence(weight + self.weights * (sampling + response), values)
 
     def domain_coefficients(self, influence: Influence, codes: Ints, count: int) -> dict[int, Floats]:
-        """Each step's B, with one column a domain. u is `direct` in its own domain, plus a term for each later step."""
+        """Each step's B, with one column a domain."""
+        return self.many_coefficients(
+            influence, lambda matrix, values: matrix.grouped(codes, count, values).toarray()
+        )
+
+    def many_coefficients(
+        self, influence: Influence, totals: Callable[[ConstraintMatrix, Floats], Floats]
+    ) -> dict[int, Floats]:
+        """Each step's B, with one column an estimate. u is a multiple of `direct`, plus a term for each later step.
+
+        `totals(M, v)` is M diag(v) U, where U holds each row's multiple in each estimate.
+        """
         coefficients: dict[int, Floats] = {}
         direct, values = influence.weight, dict(influence.values)
         later: list[tuple[int, Floats]] = []
         for index, step in reversed(list(enumerate(self.steps))):
-            right = step.matrix.grouped(codes, count, step.fit * _regressand(step, direct, values)).toarray()
+            right = totals(step.matrix, step.fit * _regressand(step, direct, values))
             for other, multiplier in later if step.column is None else []:
                 through = step.matrix.cross(self.steps[other].predictors, step.fit * multiplier)
                 right = right + through @ coefficients[other]
@@ -290,30 +302,29 @@ class Linearization:
 
         stacked = np.vstack([np.zeros((0, count)), *(coefficients[term.step] for term in self.terms)])
         variance, magnitude = np.zeros(count), np.zeros(count)
-        for level in self._levels:
+        for level in self.levels:
             square, products = level.of_direct(direct, codes, count)
             variance += square + 2 * (products * stacked).sum(axis=0)
             magnitude += np.abs(square)
-        if self.terms and self._levels:
-            variance += ((sum(level.gram for level in self._levels) @ stacked) * stacked).sum(axis=0)
+        if self.terms and self.levels:
+            variance += ((sum(level.gram for level in self.levels) @ stacked) * stacked).sum(axis=0)
         variance += (of_targets := self._of_targets(coefficients, count))
         variance += (of_items := self._of_items(influence, coefficients, codes, count))
         variance[variance < _CANCELLED_IN_DOMAINS * magnitude] = 0
         return Scores(sampling, response, variance, *np.minimum([of_targets, of_items], variance))
 
     @cached_property
-    def _levels(self) -> list[_Level]:
+    def levels(self) -> list[Level]:
         matrices = [term.matrix for term in self.terms]
         levels = [
-            _Level.of(squares, matrices, [t.multiplier for t in self.terms])
-            for squares in self.design.squares
+            Level.of(squares, matrices, [t.multiplier for t in self.terms]) for squares in self.design.squares
         ]
         if self.response_variance is not None:
             none = np.zeros(len(self.weights))
             multipliers = [
                 none if t.response_multiplier is None else t.response_multiplier for t in self.terms
             ]
-            levels.append(_Level.of(Squares(None, self.response_variance), matrices, multipliers))
+            levels.append(Level.of(Squares(None, self.response_variance), matrices, multipliers))
         return levels
 
 
@@ -336,7 +347,7 @@ def _carry(step: Derivative, change: Floats, values: dict[str, Floats]) -> None:
 
 
 @dataclass(frozen=True)
-class _Level:
+class Level:
     """One sum of squares, with the terms' matrices and multipliers summed over its groups."""
 
     squares: Squares
@@ -344,7 +355,7 @@ class _Level:
     multipliers: list[Floats]
 
     @classmethod
-    def of(cls, squares: Squares, matrices: list[ConstraintMatrix], multipliers: list[Floats]) -> _Level:
+    def of(cls, squares: Squares, matrices: list[ConstraintMatrix], multipliers: list[Floats]) -> Level:
         if squares.multiplier is not None:
             multipliers = [squares.multiplier * multiplier for multiplier in multipliers]
         if squares.codes is None:

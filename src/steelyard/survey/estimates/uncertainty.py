@@ -111,6 +111,15 @@ def replicator(pipeline: Pipeline, variance: Any) -> Replicator | None:
     return Replicator(pipeline, None)
 
 
+def method_df(pipeline: Pipeline, method: str, replicates: Replicator | None, df: Floats) -> Floats:
+    """The degrees of freedom that a variance method has where the design has `df`."""
+    if method == "posterior":
+        return np.full(len(df), np.inf)
+    if (supplied := pipeline.data.replicates) is not None:
+        return np.full(len(df), float(supplied.df))
+    return df if replicates is None else np.minimum(df, replicates.most_df)
+
+
 class Assessment:
     """Some estimands of one sample under one variance method: their `figures`, end to end, and their covariance."""
 
@@ -226,15 +235,8 @@ class Assessment:
 
     def degrees_of_freedom(self, domains: Domains) -> tuple[Floats, Floats]:
         """The clusters that hold each domain's rows, and the degrees of freedom that this method has there."""
-        data = self.pipeline.data
-        clusters, df = data.design.support(domains)
-        if self.method == "posterior":
-            df = np.full(domains.count, np.inf)
-        elif data.replicates is not None:
-            df = np.full(domains.count, float(data.replicates.df))
-        elif self._replicator is not None:
-            df = np.minimum(df, self._replicator.most_df)
-        return clusters, df
+        clusters, df = self.pipeline.data.design.support(domains)
+        return clusters, method_df(self.pipeline, self.method, self._replicator, df)
 
     def _assess(self, estimand: Estimand, value: Floats, proxy: Estimand) -> Figures:
         pipeline, domains, confidence = self.pipeline, estimand.domains, self.confidence
