@@ -53,7 +53,7 @@ def notes(messages: Iterable[str]) -> None:
 
 
 def titled(estimates: Iterable[Estimates]) -> Titled:
-    return [(table.kind, table) for table in estimates]
+    return [(table.kind + table.condition, table) for table in estimates]
 
 
 def of_steps(fit: Sample) -> Titled:

@@ -232,6 +232,7 @@ def _simulate(
     for weighting in weightings.values():
         weighting.add_roles(roles)
     table = read_table(file, columns=roles.by_name, **reading.given())
+    estimating.add_expression_roles(estimates, roles, table)
     frame = roles.frame(table)
     method = variances.method_of(variance, variance.variance, workers=1)
     estimators = estimating.estimators(estimates, method, table, frame)

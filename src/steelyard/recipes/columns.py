@@ -112,6 +112,8 @@ def _levels(table: DataFile, name: str, *, as_spelled: bool = True) -> pl.Series
 
 def as_read(table: DataFile, frame: pl.DataFrame, name: str, typed: Iterable[Any]) -> list[Any]:
     """Levels that were typed as value labels or as codes, in the form that the frame's column has."""
+    if name not in frame.columns:  # it is yet to be assigned
+        return list(typed)
     typed, labels = list(typed), table.labels(name)
     if (cells := table.data[table.find(name)]).dtype in _CLOCKS:  # also as "1 day, 6:00:00"
         distinct = cells.drop_nulls().unique()

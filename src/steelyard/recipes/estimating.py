@@ -1,7 +1,7 @@
 """From a recipe's [[estimates]] to the calls of estimators that they stand for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -13,10 +13,12 @@ from steelyard.recipes.sections import ESTIMATORS, EstimatesSection
 from steelyard.recipes.targets_file import CROSS
 from steelyard.recipes.text_forms import parts
 from steelyard.recipes.wording import about_method
+from steelyard.survey.data.expressions import QUOTING, Expression
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.sample import Sample
 
 _RATIO_FORM = Message('`ratio="profit/sales"`')
+_ASSIGN_FORM = Message("`assign` 'profit = sales - costs'")
 _DIFFERENCE_FORM = Message("`difference` 'North*F' 'South*F'")
 
 
@@ -27,8 +29,12 @@ class Estimator:
     method: str
     arguments: dict[str, Any]
     difference: Sequence[Any] | None = None
+    assigned: dict[str, str] = field(default_factory=dict)
+    where: str | None = None
 
     def __call__(self, fit: Sample) -> Estimates:
+        fit = fit.assign(**self.assigned)
+        fit = fit if self.where is None else fit.where(self.where)
         with about_method(self.method):
             estimates: Estimates = getattr(fit, self.method)(**self.arguments)
         return estimates.difference(*self.difference) if self.difference else estimates
@@ -55,10 +61,44 @@ def add_roles(estimates: Sequence[EstimatesSection], roles: Roles) -> None:
             raise nothing_to_estimate(" For weighting classes, use `adjust_by`." * bool(asked.by))
         for key in asked.given():
             owners = ["by"] if key in ("difference", "margins") else list(asked.entries[key].options)
-            if "Request" not in owners and not asked.given(*owners):
+            if owners and "Request" not in owners and not asked.given(*owners):
                 raise SteelyardError(t"{Option(key)} goes with {_any_of(owners)}, which was not given.")
-        roles.add_keys(asked)
-        roles.add("number", *_ratios(asked))
+        own = Roles()
+        own.add_keys(asked)
+        own.add("number", *_ratios(asked))
+        for name in [name for name in own.by_name if name not in _assigned(asked)]:
+            roles.by_name.setdefault(name, set()).update(own.by_name[name])
+
+
+def _assigned(asked: EstimatesSection) -> dict[str, str]:
+    """The SQL of each new column. Only the first = ends its name."""
+    found = {}
+    for item in asked.assign or []:
+        name, _, text = map(str.strip, item.partition("="))
+        if not (name and text) or name in found:
+            raise SteelyardError(t"Cannot read {item!r}. Name each new column once, as in {_ASSIGN_FORM}.")
+        found[name] = text
+    return found
+
+
+def add_expression_roles(estimates: Sequence[EstimatesSection], roles: Roles, table: DataFile) -> None:
+    """Note the columns that `where` and `assign` read. Only the file can tell a column's name from SQL."""
+    for asked in estimates:
+        assigned = _assigned(asked)
+        if taken := [name for name in assigned if table.matches(name)]:
+            raise SteelyardError(
+                t"{table.path} already has a column {taken[0]:column}. `assign` needs a new name."
+            )
+        read = [name for text in assigned.values() for name in Expression(text).columns]
+        if asked.where is not None:
+            read += [asked.where] if table.matches(asked.where) else Expression(asked.where).columns
+        for name in read:
+            if name not in assigned and name not in roles.by_name:
+                try:
+                    table.find(name)
+                except SteelyardError as error:
+                    raise SteelyardError(t"{error}{QUOTING}") from None
+                roles.add("flag" if name == asked.where else "predictor", name)
 
 
 def estimators(
@@ -70,7 +110,7 @@ def estimators(
         shared = asked.arguments_for("Request") | {"variance": variance}
         differences = [None, _domains(asked, table, frame)] if asked.difference else [None]
         found += [
-            Estimator(method, shared | arguments, difference)
+            Estimator(method, shared | arguments, difference, _assigned(asked), asked.where)
             for method in asked.named
             for arguments in _calls(asked, method, table, frame)
             for difference in differences

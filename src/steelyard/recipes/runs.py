@@ -83,6 +83,7 @@ def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wav
     roles.add_keys(recipe.change)
     roles.add("number", resumed.record.column if resumed else None)
     table = read_table(path, columns=roles.by_name, **recipe.reading.given())
+    estimating.add_expression_roles(recipe.estimates, roles, table)
     outputs.check_new_columns(recipe, table, overwrite)
     replicate_columns = variances.replicate_columns(recipe.variance, table, recipe.design.weight)
     roles.add("number", replicate_columns)

@@ -108,6 +108,10 @@ def _estimator_keys(method: Callable) -> list[Entry]:
 class EstimatesSection(Section):
     _estimators = tuple(entry for method in ESTIMATORS.values() for entry in _estimator_keys(method))
     _request = keys_of(Request)
+    where = key(
+        str, "Only this subpopulation: a true/false column, or SQL such as \"age >= 18 AND sex = 'F'\"."
+    )
+    assign = key(list[str], "New columns for these estimates, in SQL, as in 'profit = sales - costs'.")
     difference = key(
         tuple[str, str],
         "Also the first domain less the second. With several `by` columns, join their levels with *.",

@@ -91,7 +91,7 @@ def _check(pipeline: Pipeline, estimates: Sequence[Any], labels: Any) -> None:
                 t"Estimate from the sample that you report on."
             )
         theirs = table.basis.request.pipeline.values
-        for name in {item.labels["variable"] for item in table.basis.items}:
+        for name in {item.labels["variable"] for item in table.basis.items} & set(pipeline.frame.columns):
             if not np.array_equal(theirs.get(name, []), pipeline.values.get(name, []), equal_nan=True):
                 raise SteelyardError(
                     t"Item {number} of `estimates` was made with other values of {name:column} than this report "

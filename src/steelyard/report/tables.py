@@ -185,7 +185,8 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     headings = [*(name.capitalize() for name in own), *(named(name, labels) for name in by)]
     headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n", *["Imputed"] * has_imputed]
     title = opening(table.title)
-    return Grid(headings, rows, len(names), notes, f"{title} by {columns(by, labels)}" if by else title)
+    title += f" by {columns(by, labels)}" * bool(by) + label(table.condition, 300)
+    return Grid(headings, rows, len(names), notes, title)
 
 
 def _unit(kind: str) -> str:

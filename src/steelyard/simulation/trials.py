@@ -98,7 +98,7 @@ def simulate(
             for key, method, value in zip(table.keys, table["variance"], table["estimate"].tolist()):
                 labels = {
                     "recipe": name,
-                    "estimand": table.kind,
+                    "estimand": table.kind + table.condition,
                     "of": ", ".join(map(str, key)),
                     "variance": method,
                 }
@@ -139,6 +139,10 @@ class _Trial:
                 with quietly():
                     sample = sample or self.plan.sample(drawn)
                     fit = _checked(recipe(sample), Sample, "A recipe")
+                    if fit._pipeline.subpopulation is not None:
+                        raise SteelyardError(
+                            "The truth would not know of its where. Move that to the estimates."
+                        )
                     for estimator, rows, block in zip(self.estimators, self.positions, blocks[number]):
                         _fill(block, rows, estimator(fit))
             except SteelyardError as error:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, wraps
 from typing import Any, Concatenate
 
+from steelyard.errors import SteelyardError
 from steelyard.survey.data.declarations import check_choices
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.estimates.request import Item, Request
@@ -23,6 +24,10 @@ def step[**Options](
 
     @wraps(function)
     def method(self: Any, *arguments: Options.args, **given: Options.kwargs) -> Any:
+        if self._pipeline.subpopulation is not None:
+            raise SteelyardError(
+                t"{function.__name__} acts on the whole sample, so it cannot follow where. Call where after the steps."
+            )
         by_name = dict(zip(_defaults(function), arguments)) | given
         check_choices(function, by_name)
         pipeline = function(self._pipeline, *arguments, **given)

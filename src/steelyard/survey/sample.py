@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from os import PathLike
 from typing import Annotated, Any, Literal
 
@@ -12,7 +12,6 @@ from steelyard import presenters
 from steelyard.errors import SteelyardError
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.estimands.gini import Gini
-from steelyard.numerics.estimands.known import is_binary
 from steelyard.numerics.estimands.named_limits import Kind
 from steelyard.numerics.estimands.proportion import Proportion
 from steelyard.numerics.estimands.quantile import Quantile
@@ -43,10 +42,12 @@ from steelyard.survey.estimates.uncertainty import replicator
 from steelyard.survey.methods import estimator, step
 from steelyard.survey.steps import (
     calibration,
+    derived,
     diagnostics,
     export,
     imputation,
     nonresponse,
+    subpopulation,
     treated,
     trimming,
     winsorizing,
@@ -123,6 +124,8 @@ class Sample:
     def __repr__(self) -> str:
         data = self._pipeline.data
         head = f"Sample of {len(data.frame):,} rows with {int(data.status.respondent.sum()):,} respondents"
+        if (part := self._pipeline.subpopulation) is not None:
+            head += f". Estimates are for the {int(self._pipeline.counted.sum()):,} where {part.text}"
         try:
             return "\n".join([head, repr(self.weight_summary()), *self.notes])
         except SteelyardError as error:
@@ -151,6 +154,19 @@ class Sample:
     trim = step(trimming.trim)
     winsorize = step(winsorizing.winsorize)
 
+    # Subpopulations and new columns
+
+    def where(self, condition: Any) -> Sample:
+        """The same sample, whose estimates are for a subpopulation. It keeps every row and weight, and takes no steps.
+
+        condition: A true/false column, an array or series, or SQL text such as "age >= 18 AND sex = 'F'".
+        """
+        return self._with(subpopulation.where(self._pipeline, condition))
+
+    def assign(self, /, **columns: Any) -> Sample:
+        """The same sample with new columns: each an array, a series, or SQL text such as "sales - costs"."""
+        return self._with(reduce(lambda old, new: derived.assign(old, *new), columns.items(), self._pipeline))
+
     # Estimators
 
     @estimator
@@ -172,7 +188,7 @@ class Sample:
         for item in (request.item(Mean, name) for name in names(y)):
             mean = item.estimand
             # The robust interval keeps the mean of a 0/1 column inside [0, 1]. The others are symmetric, as in R.
-            if request.variance == "robust" and is_binary(mean.y):
+            if request.variance == "robust" and mean.known.is_binary(mean.y):
                 item = replace(
                     item, estimand=Proportion(mean.domains, mean.y, sources=mean.sources, known=mean.known)
                 )
@@ -242,7 +258,8 @@ class Sample:
     def posterior(self, function: Callable[[Floats], Any], *, draws: int = DRAWS, rng: Any = 0) -> Floats:
         """Draws of any function of the weights under the paper's weighted Dirichlet posterior, one row each.
 
-        `function` receives weights in the frame's row order that sum to the population size.
+        `function` receives weights in the frame's row order that sum to the population size. After `where`, those
+        outside the subpopulation are then set to 0.
         """
         weights, generator = self._pipeline.weights, np.random.default_rng(checks.seed(rng))
         calibration.check_posterior(self._pipeline)
@@ -252,9 +269,8 @@ class Sample:
             raise SteelyardError(
                 t"There is no posterior: the weights are negative in {rows_of(weights < 0)}."
             )
-        return np.array(
-            [function(drawn) for drawn in draw_weights(weights, checks.whole("draws", draws), generator)]
-        )
+        drawn = draw_weights(weights, checks.whole("draws", draws), generator)
+        return np.array([function(each * self._pipeline.counted) for each in drawn])
 
     # Output
 

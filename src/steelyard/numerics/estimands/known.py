@@ -5,7 +5,7 @@ The population holds the respondents. So if y is never negative, its total is at
 so for every respondent, in every domain. One that is never positive is the mirror image.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Known:
     units: the most units that the domain can have.
     denominator: the most that the denominator of a ratio or a mean can be.
     exact: whether the denominator is known to be just that.
+    others: the values of any respondents outside a subpopulation, which also show what kind of variable y is.
     """
 
     reported: Floats | None = None
@@ -35,9 +36,14 @@ class Known:
     units: Floats | float = np.inf
     denominator: Floats | float = np.inf
     exact: bool = False
+    others: Floats = field(default_factory=lambda: np.zeros(0))
+
+    def is_binary(self, y: Floats) -> bool:
+        return is_binary(y) and (not len(self.others) or is_binary(self.others))
 
     def sign(self, y: Floats) -> int:
         """That of y, both as it was reported and as it is now."""
+        y = np.append(y, self.others) if len(self.others) else y
         return sign_of(y if self.reported is None else np.append(y, np.nan_to_num(self.reported)))
 
     def total(self, domains: Domains, y: Floats) -> Bounds:
@@ -49,7 +55,7 @@ class Known:
         observed = domains.sum(y if self.reported is None else np.nan_to_num(reported))
         if sign < 0:
             return -unbounded, observed
-        if is_binary(y) and is_binary(np.nan_to_num(reported)):
+        if self.is_binary(y) and is_binary(np.nan_to_num(reported)):
             return observed, self.units - domains.dot(domains.ones, 1.0 * (reported == 0))
         return observed, unbounded
 

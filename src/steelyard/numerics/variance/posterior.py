@@ -55,7 +55,8 @@ def with_imputation(
         (Stage(None, np.zeros(rows, np.intp), np.array([float(rows)]), np.zeros(1), np.ones(1)),), None
     )
     steps = [
-        Derivative.of_scaling(step.gain) if step.errors is None else step for step in linearization.steps
+        Derivative.of_scaling(step.gain) if step.errors is None and not step.passed else step
+        for step in linearization.steps
     ]
     independent = Linearization(draws, linearization.incoming[0], steps, None)
     imputed, observed = (

@@ -1,6 +1,7 @@
 """Checks on the options that users pass."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.errors import Option, SteelyardError, Text, unknown
+from steelyard.errors import Message, Option, SteelyardError, SteelyardWarning, Text, unknown
 from steelyard.numerics.core.inputs import seed, whole
 
 __all__ = ["PACKAGE", "between", "choice", "is_pair", "pair", "seed", "whole"]
@@ -55,3 +56,8 @@ def pair(name: Text, value: Any) -> tuple[float, float]:
             t"{_option(name)} is {value!r}. The upper bound must be above the lower one, and above 0."
         )
     return low, high
+
+
+def warn(text: Text) -> None:
+    """From the caller's own line."""
+    warnings.warn(SteelyardWarning(Message(text)), skip_file_prefixes=(PACKAGE,))

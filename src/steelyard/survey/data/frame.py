@@ -50,6 +50,11 @@ class Frame:
     def __len__(self) -> int:
         return self.rows
 
+    @property
+    def given(self) -> Frame:
+        """The frame before any column was assigned."""
+        return self
+
     def is_numeric(self, name: str) -> bool:
         raise NotImplementedError
 

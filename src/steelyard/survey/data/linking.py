@@ -35,7 +35,7 @@ def linked(waves: tuple[SampleData, SampleData], id: Any, registers: Sequence[An
     if id is None:
         if registers is not None:
             raise SteelyardError("`registers` goes with `id`, which was not given.")
-        if waves[0].frame is waves[1].frame:
+        if waves[0].frame.given is waves[1].frame.given:
             return _row_for_row(waves)
         return Links(
             [_NONE],

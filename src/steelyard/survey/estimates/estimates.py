@@ -130,6 +130,12 @@ class Estimates(Table):
         estimand = self.basis.items[0].estimand
         return " ".join([*functions_of, kind if estimand.is_share else estimand.title])
 
+    @property
+    def condition(self) -> str:
+        """What follows its title if it is for a subpopulation, such as " where age >= 18"."""
+        part = self.basis.request.pipeline.subpopulation
+        return "" if part is None else f" where {part.text}"
+
     @cached_property
     def keys(self) -> list[tuple]:
         """What tells each row from the others."""

@@ -8,6 +8,7 @@ import numpy as np
 from steelyard.numerics.core.arrays import Floats, Mask, divide
 from steelyard.numerics.estimands.donated import Donated
 from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.survey.steps.derived import DerivedStep
 from steelyard.survey.steps.imputation import ImputationStep
 from steelyard.survey.steps.pipeline import Pipeline
 
@@ -36,6 +37,12 @@ def predicted(pipeline: Pipeline, name: str) -> Mask | None:
         if name in step.imputed and not step.by_donor and step.imputed[name].any():
             return step.imputed[name]
     return None
+
+
+def derived(pipeline: Pipeline, name: str) -> Mask | None:
+    """Any rows in which a column is a linear function of imputed values, which carries only their totals' errors."""
+    found = (step.imputed[name] for step in pipeline.of_kind(DerivedStep) if name in step.imputed)
+    return next((rows for rows in found if rows.any()), None)
 
 
 def following_donors(

@@ -84,7 +84,7 @@ def _have_the_same_replicates(sides: Sequence[Side], links: Links) -> bool:
     if earlier.replicates is None and later.replicates is None:
         response: list[Any] = [request.pipeline.response_variance for request in (first, second)]
         scales: list[Any] = [side.assessment.replicated.scales for side in sides]  # type: ignore[union-attr]
-        same = earlier is later and first.variance == second.variance
+        same = earlier.design is later.design and first.variance == second.variance
         same &= not any(side.assessment.pipeline.imputed for side in sides)  # whose second term they lack
         return same and np.array_equal(*response) and np.array_equal(*scales)
     advice = (

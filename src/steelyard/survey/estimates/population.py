@@ -33,10 +33,12 @@ class Counts:
 
 @dataclass(frozen=True)
 class Population:
-    """`respondents` holds them all by domain, and `cells` the combination of `by` in every row, respondent or not."""
+    """`respondents` holds those of any subpopulation by domain. `cells` tells the domains apart in every row,
+    respondent or not, and follows from the columns `by`, in which None stands for an array.
+    """
 
     pipeline: Pipeline
-    by: Sequence[str]
+    by: Sequence[str | None]
     respondents: Domains
     cells: Coded | None
 
@@ -52,7 +54,7 @@ class Population:
     @cached_property
     def _calibrations(self) -> list[tuple[Targets, Floats]]:
         """The targets and weights of those on the population's scale. A poll's `size` is often just its respondents."""
-        respondent = self.respondents.inside
+        respondent = self.pipeline.data.status.respondent
         return [
             (step.options["targets"], step.weights)
             for step in self.pipeline.of_kind(CalibrationStep)
@@ -99,10 +101,10 @@ class Population:
             if same_population and any(set(self.by) <= set(margin) for margin in counts.margins):
                 by_row = sums(self.cells.codes, counts.units, 0).take(self.cells.codes)
                 inside, codes = self.respondents.inside, self.respondents.codes
-                assert codes is not None
+                codes = np.zeros(len(inside), np.intp) if codes is None else codes
                 units = per(codes[inside], by_row[inside]).round(6)
                 return np.where(units >= seen, units, np.inf), True
-        return size - (seen.sum() - seen), False
+        return size - (self.pipeline.data.status.respondent.sum() - seen), False
 
     def _expands(self) -> Mask | bool:
         """Without counts to confirm their scale, a domain's weights must sum to at least its respondents."""
@@ -111,7 +113,8 @@ class Population:
             return True
         if self._design is not None and not self._calibrations:
             return False
-        if pipeline.units_per_weight > 1 or not are_expansion_weights(pipeline.weights[respondents.inside]):
+        weights = pipeline.weights[pipeline.data.status.respondent]
+        if pipeline.units_per_weight > 1 or not are_expansion_weights(weights):
             return False
         return respondents.size(pipeline.weights).round(6) >= respondents.respondents
 

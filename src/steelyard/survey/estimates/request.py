@@ -17,7 +17,7 @@ from steelyard.numerics.estimands.proportion import Proportion
 from steelyard.survey.data import checks
 from steelyard.survey.data.declarations import Key, LevelColumns, Missing
 from steelyard.survey.data.frame import names, rows_of
-from steelyard.survey.data.levels import Coded, combine, match, occurring
+from steelyard.survey.data.levels import Coded, combine, label_numbers, match, occurring
 from steelyard.survey.data.margins import Margin, kept_columns
 from steelyard.survey.estimates import imputed
 from steelyard.survey.estimates.population import Population
@@ -83,7 +83,7 @@ class Request:
         """The combinations of `by` that respondents have."""
         if (found := self._cells) is None:
             return None
-        respondent = self.pipeline.data.status.respondent
+        respondent = self.pipeline.counted
         if respondent.all():
             return found
         return occurring(np.where(respondent, found.codes, found.codes[respondent.argmax()]), found.levels)
@@ -133,15 +133,24 @@ class Request:
     @cached_property
     def _respondents(self) -> Domains:
         codes = None if self.domains is None else self.domains.codes
-        return Domains(self.pipeline.data.status.respondent, codes, len(self.levels))
+        return Domains(self.pipeline.counted, codes, len(self.levels))
 
     @cached_property
     def _population(self) -> Population:
-        return Population(self.pipeline, self.by_columns, self._respondents, self._cells)
+        if (part := self.pipeline.subpopulation) is None:
+            return Population(self.pipeline, self.by_columns, self._respondents, self._cells)
+        cells = combine([label_numbers(part.rows), *filter(None, [self._cells])])
+        return Population(self.pipeline, [*self.by_columns, *part.columns], self._respondents, cells)
 
-    def _known(self, reported: Floats | None, x: str | None = None) -> Known:
+    def _known(self, reported: Floats | None, y: str | None = None, x: str | None = None) -> Known:
         """Only the robust method asks."""
-        return replace(self._population.known(x), reported=reported) if self.variance == "robust" else Known()
+        if self.variance != "robust":
+            return Known()
+        known, pipeline = replace(self._population.known(x), reported=reported), self.pipeline
+        if y is None or pipeline.subpopulation is None:
+            return known
+        others = pipeline.frame.values(y)[pipeline.data.status.respondent & ~pipeline.counted]
+        return replace(known, others=others[~np.isnan(others)])
 
     def _reported(self, y: str, domains: Domains) -> Floats | None:
         """The values before the steps, if any step changed them."""
@@ -152,6 +161,13 @@ class Request:
 
     def _answers(self, name: str) -> Mask | None:
         """For a distribution: the rows that hold no prediction, if others do and may be skipped."""
+        if (derived := imputed.derived(self.pipeline, name)) is not None:
+            if self.missing == "skip":
+                return ~derived
+            raise SteelyardError(
+                t"{name:column} comes from imputed values, and suits only totals, means and ratios. Derive it before "
+                t'imputing and impute it from donors, or use `missing="skip"` for only the units that gave values.'
+            )
         if (predicted := imputed.predicted(self.pipeline, name)) is None:
             return None
         if self.missing != "skip":
@@ -201,7 +217,7 @@ class Request:
             **arrays,
             sources=sources,
             donated=donated,
-            known=self._known(self._reported(y, domains), x),
+            known=self._known(self._reported(y, domains), y, x),
         )
         return Item({"variable": y if x is None else f"{y} / {x}"}, estimand, blanks)
 
@@ -211,8 +227,13 @@ class Request:
         answers = self._answers(y)
         domains, blanks = self._having(present if answers is None else present & answers, [y], "skip")
         donated = y if y in self.pipeline.imputed and answers is None else None
-        seen = np.flatnonzero(sums(column.codes, domains.inside, len(column.levels))).tolist()
+        # A subpopulation has the levels of the whole sample, as a domain does, unless it was chosen by them.
+        part, anywhere = self.pipeline.subpopulation, self.pipeline.data.status.respondent & present
+        anywhere = anywhere if answers is None else anywhere & answers
+        seen = np.flatnonzero(sums(column.codes, anywhere, len(column.levels))).tolist()
         binary = all(column.levels[index] in (0, 1) for index in seen)
+        if part is not None and y in part.columns:
+            seen = np.flatnonzero(sums(column.codes, domains.inside, len(column.levels))).tolist()
         if level is None and not binary:
             chosen = {column.levels[index]: index for index in seen}
             if len(chosen) > MOST_LEVELS:
@@ -247,5 +268,5 @@ class Request:
             )
         calibrated = self.pipeline.of_kind(CalibrationStep)
         return NamedLimits(
-            domains, trait, limits, int(self._respondents.inside.sum()) if calibrated else None
+            domains, trait, limits, int(self.pipeline.data.status.respondent.sum()) if calibrated else None
         )

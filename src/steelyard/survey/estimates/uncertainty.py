@@ -161,7 +161,8 @@ class Assessment:
         if treated and any(name in pipeline.removed for each in estimands for name in each.sources.values()):
             twins = [each.given(pipeline.untreated) for each in estimands]
             if self._replicator is not None:  # which would treat them again
-                pipeline = replace(pipeline, named=tuple(step for step in pipeline.named if not step.removed))
+                steps = (step.without_treatment() for step in pipeline.named)
+                pipeline = replace(pipeline, named=tuple(filter(None, steps)))
                 twins = [
                     replace(
                         each,

@@ -31,6 +31,8 @@ def new_columns(pipeline: Pipeline, name: str, replicates: ReplicateWeights | No
                 )
             )
         others = replicates.columns
+    if pipeline.subpopulation is not None:
+        others = {"in_subpopulation": pipeline.subpopulation.rows.astype(np.int32), **others}
     if name in others:
         whose = "a step's column" if replicates is None else "a replicate weight"
         raise SteelyardError(t"{name:column} is also the name of {whose}. Choose another `name`.")

@@ -1,7 +1,7 @@
 """A sample's data with its list of steps, and what follows from them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,12 +22,35 @@ _OTHER_SCALE = 2  # weights that sum to less than the population counts over thi
 
 
 @dataclass(frozen=True)
+class Subpopulation:
+    """The rows where a condition holds, and the columns that it reads, with None for an array."""
+
+    rows: Mask
+    text: str
+    columns: tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
 class Pipeline:
     """`named` are the steps that were asked for. If none weights, `default` makes up for any nonrespondents."""
 
     data: SampleData
     default: Callable[[SampleData], Step]
     named: tuple[Step, ...] = ()
+    subpopulation: Subpopulation | None = None
+    _origin: Pipeline | None = field(default=None, init=False, repr=False)
+
+    def with_same_steps(self, **changes: Any) -> Pipeline:
+        """With more columns or another subpopulation. What the variance needs of the steps is worked out only once."""
+        pipeline = replace(self, **changes)
+        vars(pipeline).update(_origin=self._origin or self, steps=self.steps)
+        return pipeline
+
+    @cached_property
+    def counted(self) -> Mask:
+        """The respondents that estimates rest on."""
+        respondent = self.data.status.respondent
+        return respondent if self.subpopulation is None else respondent & self.subpopulation.rows
 
     @property
     def awaits_adjustment(self) -> bool:
@@ -139,6 +162,8 @@ class Pipeline:
 
     @cached_property
     def linearization(self) -> Linearization:
+        if self._origin is not None:
+            return self._origin.linearization
         derivatives = [part for step, incoming in self.with_incoming() for part in step.derivatives(incoming)]
         observed = self.data.design.fraction * np.minimum(self._response[0], 1) if self.imputed else 0.0
         return Linearization(
@@ -151,4 +176,6 @@ class Pipeline:
 
     @cached_property
     def robust(self) -> Robust:
+        if self._origin is not None:
+            return self._origin.robust
         return Robust(self.linearization, list(self._size_columns.values()))
