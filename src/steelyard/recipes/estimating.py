@@ -1,6 +1,6 @@
 """From a recipe's [[estimates]] to the calls of estimators that they stand for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from steelyard.io.contents import DataFile
 from steelyard.recipes.columns import Roles, as_read
 from steelyard.recipes.sections import ESTIMATORS, EstimatesSection
 from steelyard.recipes.targets_file import CROSS
-from steelyard.recipes.text_forms import parts
+from steelyard.recipes.text_forms import assignments, number, parts
 from steelyard.recipes.wording import about_method
 from steelyard.survey.data.expressions import QUOTING, Expression
 from steelyard.survey.estimates.estimates import Estimates
@@ -19,6 +19,7 @@ from steelyard.survey.sample import Sample
 
 _RATIO_FORM = Message('`ratio="profit/sales"`')
 _ASSIGN_FORM = Message("`assign` 'profit = sales - costs'")
+_STANDARD_FORM = Message("`standardize` age young=0.6 old=0.4")
 _DIFFERENCE_FORM = Message("`difference` 'North*F' 'South*F'")
 
 
@@ -66,8 +67,37 @@ def add_roles(estimates: Sequence[EstimatesSection], roles: Roles) -> None:
         own = Roles()
         own.add_keys(asked)
         own.add("number", *_ratios(asked))
+        own.add("level", *_standard(asked))
         for name in [name for name in own.by_name if name not in _assigned(asked)]:
             roles.by_name.setdefault(name, set()).update(own.by_name[name])
+
+
+def _standard(asked: EstimatesSection) -> dict[tuple[str, ...], dict[tuple[str, ...], float]]:
+    """The shares by columns and levels. An item without = names the columns of those after it."""
+    typed: dict[tuple[str, ...], list[str]] = {}
+    for item in asked.standardize or []:
+        if len(parts(item, "=")) == 1 and parts(item, CROSS) not in typed:
+            typed[parts(item, CROSS)] = []
+        elif typed:
+            typed[next(reversed(typed))].append(item)
+        else:
+            raise SteelyardError(t"Name the column before its shares, as in {_STANDARD_FORM}.")
+    return {
+        columns: {
+            parts(level, CROSS, count=len(columns), form=_STANDARD_FORM) if columns[1:] else (level,): number(
+                share, float, _STANDARD_FORM
+            )
+            for level, share in assignments(items, _STANDARD_FORM).items()
+        }
+        for columns, items in typed.items()
+    }
+
+
+def _as_read(
+    table: DataFile, frame: pl.DataFrame, columns: Sequence[str], cells: Iterable[tuple]
+) -> list[tuple]:
+    """Combinations of levels, as the frame has them."""
+    return list(zip(*(as_read(table, frame, name, levels) for name, levels in zip(columns, zip(*cells)))))
 
 
 def _assigned(asked: EstimatesSection) -> dict[str, str]:
@@ -122,6 +152,11 @@ def _calls(asked: EstimatesSection, method: str, table: DataFile, frame: pl.Data
     """The arguments of each call: one call for all the columns, where the estimator can take them together."""
     arguments, columns = asked.arguments_for(method), asked.named[method]
     subject = asked.entries[method].options[method]
+    if "standardize" in arguments:
+        arguments["standardize"] = {
+            names: dict(zip(_as_read(table, frame, names, shares), shares.values()))
+            for names, shares in _standard(asked).items()
+        }
     if method == "ratio":
         yield from (arguments | {"y": y, "x": x} for y, x in _ratios(asked))
     elif "level" in arguments:  # each column has its own value labels
@@ -138,5 +173,4 @@ def _domains(asked: EstimatesSection, table: DataFile, frame: pl.DataFrame) -> l
     if len(asked.by) == 1:
         return as_read(table, frame, asked.by[0], asked.difference)
     typed = [parts(domain, CROSS, count=len(asked.by), form=_DIFFERENCE_FORM) for domain in asked.difference]
-    by_column = [as_read(table, frame, name, levels) for name, levels in zip(asked.by, zip(*typed))]
-    return list(zip(*by_column))
+    return _as_read(table, frame, asked.by, typed)

@@ -191,7 +191,7 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
 
 def _unit(kind: str) -> str:
     """Shares and relative changes are percentages, and their differences and changes are in points."""
-    found = re.match(r"((?:difference|change) in )*(proportion$|relative change)", kind)
+    found = re.match(r"((?:difference|change) in )*(proportion$|poverty$|share$|relative change)", kind)
     return "" if found is None else " points" if found[1] else "%"
 
 

@@ -1,7 +1,6 @@
 """The sample: declare the design once, then weight and estimate."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from os import PathLike
 from typing import Annotated, Any, Literal
@@ -12,10 +11,11 @@ from steelyard import presenters
 from steelyard.errors import SteelyardError
 from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.estimands.gini import Gini
+from steelyard.numerics.estimands.lorenz import Ties
 from steelyard.numerics.estimands.named_limits import Kind
-from steelyard.numerics.estimands.proportion import Proportion
+from steelyard.numerics.estimands.poverty import PovertyGap, PovertyRate
 from steelyard.numerics.estimands.quantile import Quantile
-from steelyard.numerics.estimands.ratio import Mean, Ratio
+from steelyard.numerics.estimands.ratio import Ratio
 from steelyard.numerics.estimands.total import Total
 from steelyard.numerics.variance.posterior import DRAWS, draw_weights
 from steelyard.survey.data import checks
@@ -35,9 +35,11 @@ from steelyard.survey.data.replicate_weights import ReplicateWeights
 from steelyard.survey.data.sample_data import SampleData
 from steelyard.survey.data.status import Status
 from steelyard.survey.data.table import Table
+from steelyard.survey.estimates import inequality
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.estimates.replication import Replication
 from steelyard.survey.estimates.request import Item, Request
+from steelyard.survey.estimates.standardizing import Standard, standardized
 from steelyard.survey.estimates.uncertainty import replicator
 from steelyard.survey.methods import estimator, step
 from steelyard.survey.steps import (
@@ -54,6 +56,8 @@ from steelyard.survey.steps import (
 )
 from steelyard.survey.steps.pipeline import Pipeline
 from steelyard.survey.steps.step import Step
+
+type Fractions = Annotated[float | Sequence[float], Key(written=list[float])]
 
 
 class Sample:
@@ -180,19 +184,14 @@ class Sample:
 
     @estimator
     @staticmethod
-    def mean(request: Request, y: NumericColumns) -> Iterator[Item]:
+    def mean(request: Request, y: NumericColumns, *, standardize: Standard | None = None) -> Iterator[Item]:
         """The mean among the respondents with a value.
 
         y: The columns whose means to estimate.
+        standardize: Standardise means and proportions to these shares or counts of a column's levels, as in
+            age young=0.6 old=0.4.
         """
-        for item in (request.item(Mean, name) for name in names(y)):
-            mean = item.estimand
-            # The robust interval keeps the mean of a 0/1 column inside [0, 1]. The others are symmetric, as in R.
-            if request.variance == "robust" and mean.known.is_binary(mean.y):
-                item = replace(
-                    item, estimand=Proportion(mean.domains, mean.y, sources=mean.sources, known=mean.known)
-                )
-            yield item
+        return standardized(request, map(request.mean, names(y)), standardize)
 
     @estimator
     @staticmethod
@@ -202,6 +201,7 @@ class Sample:
         *,
         level: Annotated[Any, Key(written=list[str])] = None,
         limits: Kind | None = None,
+        standardize: Standard | None = None,
     ) -> Iterator[Item]:
         """The share at each level of a column. For a true/false or 1/0 column, the share of true.
 
@@ -209,8 +209,10 @@ class Sample:
         level: Only these levels of the proportions.
         limits: The kind of limits for proportions, from the textbook's standard error. korn-graubard is R's beta
             method, and nchs also caps the effective sample size at the number of respondents.
+        standardize: As for a mean.
         """
-        return (item for name in names(y) for item in request.shares(name, level, limits))
+        crude = (item for name in names(y) for item in request.shares(name, level, limits))
+        return standardized(request, crude, standardize)
 
     @estimator
     @staticmethod
@@ -227,7 +229,7 @@ class Sample:
     def quantile(
         request: Request,
         y: NumericColumns,
-        q: Annotated[float | Sequence[float], Key(written=list[float])] = 0.5,
+        q: Fractions = 0.5,
     ) -> Iterator[Item]:
         """The first value whose cumulative weight reaches a share.
 
@@ -254,6 +256,58 @@ class Sample:
                     t"The Gini index needs values of 0 or more, but {name:column} is negative in {rows_of(negative)}."
                 )
             yield item
+
+    @estimator
+    @staticmethod
+    def poverty(
+        request: Request,
+        y: NumericColumns,
+        line: float | None = None,
+        *,
+        fixed_line: float | None = None,
+        gap: bool = False,
+    ) -> Iterator[Item]:
+        """The share of the population whose value is under a poverty line.
+
+        y: The incomes whose poverty rates to estimate.
+        line: The poverty line, as a fraction of the whole population's median. Default: 0.6.
+        fixed_line: The poverty line as an amount.
+        gap: Estimate the poverty gap instead: the mean shortfall as a share of the line, with 0 for those not poor.
+        """
+        kind = PovertyGap if gap else PovertyRate
+        return (
+            item for name in names(y) for item in inequality.poverty(request, kind, name, line, fixed_line)
+        )
+
+    @estimator
+    @staticmethod
+    def share(
+        request: Request,
+        y: NumericColumns,
+        *,
+        top: Fractions | None = None,
+        bottom: Fractions | None = None,
+        ties: Ties = "auto",
+    ) -> Iterator[Item]:
+        """The share of the total that those with the highest or the lowest values hold.
+
+        y: The columns whose totals to share out between the top or the bottom and the rest.
+        top: The highest parts of the population, such as 0.1.
+        bottom: The lowest parts.
+        ties: For shares and quintile ratios: split the weight at the boundary, or count it all as below, as
+            Eurostat does. auto is Eurostat's rule wherever the two hardly differ.
+        """
+        return (item for name in names(y) for item in inequality.shares(request, name, top, bottom, ties))
+
+    @estimator
+    @staticmethod
+    def quintile_ratio(request: Request, y: NumericColumns, *, ties: Ties = "auto") -> Iterator[Item]:
+        """The total of the highest fifth over that of the lowest, S80/S20.
+
+        y: The columns whose highest fifth's total to divide by that of the lowest.
+        ties: As for a share.
+        """
+        return (inequality.held(request, name, (0.8, 1), (0, 0.2), ties) for name in names(y))
 
     def posterior(self, function: Callable[[Floats], Any], *, draws: int = DRAWS, rng: Any = 0) -> Floats:
         """Draws of any function of the weights under the paper's weighted Dirichlet posterior, one row each.

@@ -4,35 +4,47 @@ What a donor passes on to a share, a quantile or a Gini index is not its y but a
 lies below the median. So t is imputed beside y, and to first order the estimate moves with the mean of t.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from steelyard.numerics.core.arrays import Floats, divide
-from steelyard.numerics.estimands.estimand import Estimand
+from steelyard.numerics.core.arrays import Floats
+from steelyard.numerics.estimands.estimand import Estimand, Influence
+from steelyard.numerics.weighting.replicate import Values
 
 
 @dataclass(frozen=True)
 class Donated(Estimand):
-    """`y` is t, which a replicate may move from `start`. `per_unit` is 1 over each domain's weight in the sample."""
+    """By name: each function t in the sample, in a replicate, and how the estimate changes with a row's w t."""
 
     inner: Estimand
-    start: Floats
-    per_unit: Floats
+    start: Values
+    now: Values
+    slopes: Values
 
     @classmethod
-    def of(cls, inner: Estimand, weights: Floats, column: str) -> Donated:
-        """`column` names t."""
-        domains, value = inner.domains, inner.value(weights)
-        size = domains.size(weights)
-        t = inner.influence(weights, value) * domains.by_row(size)
-        if inner.is_share:  # so that t is the 0 or 1 itself, and means the same in every domain
-            t = (t + domains.by_row(value.clip(0, 1)) * domains.inside > 0.5) * 1.0
-        return cls(domains, t, inner, t, divide(1.0, size), sources={"y": column})
+    def of(cls, estimand: Estimand, proxy: Estimand, weights: Floats, name: str) -> Donated:
+        value = proxy.value(weights)
+        functions, slopes = proxy.passed_on(weights, value), proxy.passed_slopes(weights, value)
+        if estimand.elsewhere is not None:
+            rest = replace(estimand, domains=estimand.elsewhere[0], y=estimand.elsewhere[1])
+            rest = rest.proxy(rest.value(weights))
+            functions = [
+                own + other for own, other in zip(functions, rest.passed_on(weights, rest.value(weights)))
+            ]
+        names = [f"{name} {place}" for place in range(len(functions))]
+        start = dict(zip(names, functions))
+        return cls(proxy.domains, proxy.y, proxy, start, start, dict(zip(names, slopes)))
 
     def value(self, weights: Floats) -> Floats:
-        return self.inner.value(weights) + self.domains.dot(weights, self.y - self.start) * self.per_unit
+        moves = sum(slope * (self.now[name] - self.start[name]) for name, slope in self.slopes.items())
+        return self.inner.value(weights) + self.domains.sum(weights * moves)
 
     def influence(self, weights: Floats, value: Floats) -> Floats:
         return self.inner.influence(weights, value)
 
-    def value_influence(self, name: str, weights: Floats, value: Floats) -> Floats:
-        return weights * self.domains.by_row(self.per_unit)
+    def linearised(self, weights: Floats, value: Floats) -> Influence:
+        return Influence(
+            self.influence(weights, value), {name: weights * s for name, s in self.slopes.items()}
+        )
+
+    def given(self, values: Values) -> Donated:
+        return replace(self, now={name: values[name] for name in self.start})

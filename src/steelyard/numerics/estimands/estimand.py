@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from steelyard.numerics.core.arrays import Floats, Mask
+from steelyard.numerics.core.arrays import Floats, Mask, divide
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.intervals import Spread
 from steelyard.numerics.estimands.known import Bounds, Known
@@ -54,8 +54,12 @@ class Estimand:
         None  # the column behind y, if it has donors' values and totals of it do not suffice
     )
 
+    elsewhere: tuple[Domains, Floats] | None = None  # then, any donors outside a subpopulation, and their y
+
     title: ClassVar[str]  # as in a sentence
     possible: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # the values that it can take
+    undefined: ClassVar[str] = "its denominator is 0"  # why it can lack a value
+    falls_with_proxy: ClassVar[bool] = False
     is_share: ClassVar[bool] = False  # whether readers expect a percentage
     adds_up: ClassVar[bool] = (
         False  # whether one domain's figure follows from the whole and the other domains
@@ -111,6 +115,18 @@ class Estimand:
     def in_terms_of_total(self, weights: Floats, value: Floats) -> Floats | None:
         """By domain, how the estimate changes with the total of y, unless its influence tells that."""
         return None
+
+    def passed_on(self, weights: Floats, value: Floats) -> list[Floats]:
+        """The functions t of y that a donor passes on to the estimate."""
+        domains = self.domains
+        t = self.influence(weights, value) * domains.by_row(domains.size(weights))
+        if self.is_share:  # so that t is the 0 or 1 itself, and means the same in every domain
+            t = (t + domains.by_row(value.clip(0, 1)) * domains.inside > 0.5) * 1.0
+        return [t]
+
+    def passed_slopes(self, weights: Floats, value: Floats) -> list[Floats]:
+        """For each of those, how the estimate changes with a row's w t."""
+        return [self.domains.ones * self.domains.by_row(divide(1.0, self.domains.size(weights)))]
 
     def linearised(self, weights: Floats, value: Floats) -> Influence:
         values: dict[str, Floats] = {}

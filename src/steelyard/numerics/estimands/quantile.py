@@ -33,6 +33,7 @@ class Quantile(Estimand):
 
     title = "quantile"
     is_an_answer = True
+    falls_with_proxy = True
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -157,5 +158,5 @@ class ShareBelow(Estimand):
         density = np.nan_to_num(divide(between, high - low))
         return -self.quantile.value_influence(name, weights, self.cut) * self.domains.by_row(density)
 
-    def leverage(self, weights: Floats) -> Floats:
+    def leverage(self, weights: Floats) -> Floats | None:
         return self._share.leverage(weights)

@@ -42,7 +42,7 @@ class Ratio(Estimand):
         slope = self.in_terms_of_total(weights, value) * (1 if name == "y" else -np.nan_to_num(value))
         return weights * self.domains.by_row(slope)
 
-    def leverage(self, weights: Floats) -> Floats:
+    def leverage(self, weights: Floats) -> Floats | None:
         part = np.abs(weights * self.x)
         return part * self.domains.by_row(divide(1.0, self.domains.sum(part)))
 

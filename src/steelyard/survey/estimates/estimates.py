@@ -9,6 +9,7 @@ import numpy as np
 
 from steelyard.errors import SteelyardError, unknown
 from steelyard.numerics.core.arrays import Floats, Mask, chunks
+from steelyard.numerics.estimands.proportion import Proportion
 from steelyard.numerics.variance.covariance import Combined, Covariance
 from steelyard.survey.data.levels import match
 from steelyard.survey.data.margins import Margin
@@ -128,7 +129,7 @@ class Estimates(Table):
         """What its rows are, as in a sentence."""
         *functions_of, kind = self.kind.split()
         estimand = self.basis.items[0].estimand
-        return " ".join([*functions_of, kind if estimand.is_share else estimand.title])
+        return " ".join([*functions_of, kind if type(estimand) is Proportion else estimand.title])
 
     @property
     def condition(self) -> str:
@@ -257,5 +258,7 @@ def label_columns(
     if "share" in columns:
         columns["share"] = np.array(columns["share"])
     for name, cells in zip(by, zip(*levels)):
-        columns[f"by_{name}" if name in _OWN_COLUMNS else name] = list(cells) * len(subjects)
+        columns[f"by_{name}" if name in _OWN_COLUMNS or name in subjects[0] else name] = list(cells) * len(
+            subjects
+        )
     return columns

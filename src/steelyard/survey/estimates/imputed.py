@@ -53,11 +53,13 @@ def following_donors(
     for step in pipeline.named:
         steps.append(step)
         for name in step.columns if isinstance(step, ImputationStep) and step.by_donor else ():
-            functions = {}
+            functions: dict[str, Floats] = {}
             for index, estimand in enumerate(estimands):
                 if estimand.donated == name:
-                    followed[index] = Donated.of(proxies[index], pipeline.weights, key := f"\0{index}")
-                    functions[key] = followed[index].y
+                    followed[index] = each = Donated.of(
+                        estimand, proxies[index], pipeline.weights, f"\0{index}"
+                    )
+                    functions |= each.start
             if functions:
                 steps.append(step.following(name, functions))  # type: ignore[attr-defined]
     return pipeline if len(steps) == len(pipeline.named) else replace(pipeline, named=tuple(steps)), followed

@@ -14,6 +14,7 @@ from steelyard.numerics.estimands.estimand import Estimand
 from steelyard.numerics.estimands.known import Known
 from steelyard.numerics.estimands.named_limits import Kind, NamedLimits
 from steelyard.numerics.estimands.proportion import Proportion
+from steelyard.numerics.estimands.ratio import Mean
 from steelyard.survey.data import checks
 from steelyard.survey.data.declarations import Key, LevelColumns, Missing
 from steelyard.survey.data.frame import names, rows_of
@@ -217,9 +218,20 @@ class Request:
             **arrays,
             sources=sources,
             donated=donated,
+            elsewhere=self._elsewhere(frame.values(y)) if donated else None,
             known=self._known(self._reported(y, domains), y, x),
         )
         return Item({"variable": y if x is None else f"{y} / {x}"}, estimand, blanks)
+
+    def mean(self, y: str) -> Item:
+        """The robust interval keeps the mean of a 0/1 column inside [0, 1]. The others are symmetric, as in R."""
+        item = self.item(Mean, y)
+        mean = item.estimand
+        if self.variance != "robust" or not mean.known.is_binary(mean.y):
+            return item
+        return replace(
+            item, estimand=Proportion(mean.domains, mean.y, sources=mean.sources, known=mean.known)
+        )
 
     def shares(self, y: str, level: Any, limits: Kind | None = None) -> Iterator[Item]:
         """The proportion at each level of a column, or at those named. A 1/0 column has only the level 1."""
@@ -258,7 +270,13 @@ class Request:
                 share = Proportion(domains, trait, known=known)
             else:
                 share = self._with_limits(domains, trait, limits)
-            yield Item({"variable": y, "level": name}, replace(share, donated=donated), blanks)
+            elsewhere = self._elsewhere(1.0 * (column.codes == index)) if donated else None
+            share = replace(share, donated=donated, elsewhere=elsewhere)
+            yield Item({"variable": y, "level": name}, share, blanks)
+
+    def _elsewhere(self, y: Floats) -> tuple[Domains, Floats] | None:
+        outside = self.pipeline.data.status.respondent & ~self.pipeline.counted & np.isfinite(y)
+        return (Domains(outside, None, 1), np.where(outside, y, 0)) if outside.any() else None
 
     def _with_limits(self, domains: Domains, trait: Floats, limits: Kind) -> Proportion:
         if self.variance == "posterior":

@@ -207,7 +207,10 @@ class Assessment:
     @property
     def signs(self) -> Floats:
         """-1 for each estimate that falls as its proxy rises, and else 1."""
-        signs = [1 if proxy is estimand else -1 for proxy, estimand in zip(self._proxies, self.estimands)]
+        signs = [
+            -1 if own.falls_with_proxy and proxy is not own else 1
+            for proxy, own in zip(self._proxies, self.estimands)
+        ]
         return np.repeat(signs, np.diff(self._starts))
 
     def linearised_variance(self) -> Floats:
@@ -312,7 +315,7 @@ class Assessment:
         if not (clustered and self.method == "posterior"):
             lone = "lies inside one cluster" if clustered else "is one respondent"
             figures.withhold((clusters == 1) & sampled, f"No interval: the domain {lone}.")
-        figures.withhold(np.isnan(figures.estimate), "No estimate: its denominator is 0.")
+        figures.withhold(np.isnan(figures.estimate), f"No estimate: {estimand.undefined}.")
         figures.estimate = np.where(domains.respondents == 0, np.nan, figures.estimate)
         figures.withhold(domains.respondents == 0, "No estimate: no respondent has a value.")
 
