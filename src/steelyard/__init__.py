@@ -9,7 +9,7 @@ lazy from steelyard.recipes.recipe import Recipe
 lazy from steelyard.recipes.targets_file import read_targets, write_targets
 
 # Each name is loaded on first use, so that the command starts without NumPy or polars.
-lazy from steelyard.report import page, plots
+lazy from steelyard.report import page, plots, publication
 lazy from steelyard.simulation.plan import Plan
 lazy from steelyard.simulation.trials import simulate
 lazy from steelyard.survey.data.replicate_weights import ReplicateWeights
@@ -18,15 +18,18 @@ lazy from steelyard.survey.data.targets import Targets
 lazy from steelyard.survey.estimates.change import change
 lazy from steelyard.survey.estimates.estimates import Estimates
 lazy from steelyard.survey.estimates.replication import Replication
+lazy from steelyard.survey.publication.publication import Publication, publish
 lazy from steelyard.survey.sample import Sample
 
 presenters.report = lambda *arguments: page.report(*arguments)
 presenters.plot = lambda *arguments: plots.plot(*arguments)
+presenters.workbook = lambda *arguments: publication.save(*arguments)
 
 __all__ = [
     "ConstrainedDirichlet",
     "Estimates",
     "Plan",
+    "Publication",
     "Recipe",
     "ReplicateWeights",
     "Replication",
@@ -38,6 +41,7 @@ __all__ = [
     "change",
     "polya_mean",
     "polya_urn",
+    "publish",
     "read",
     "read_targets",
     "simulate",

@@ -5,3 +5,4 @@ from typing import Any
 
 report: Callable[..., str]
 plot: Callable[..., Any]
+workbook: Callable[..., None]

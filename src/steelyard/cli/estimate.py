@@ -8,13 +8,15 @@ from steelyard.cli import options, printing
 from steelyard.cli.flags import NO_FLAGS, flags_of
 from steelyard.io.atomic import check_destination
 from steelyard.io.formats import format_of
-from steelyard.recipes.sections import ReportSection
+from steelyard.recipes.sections import PublicationSection, ReportSection
 lazy from steelyard.recipes.changes import earlier_recipe
 lazy from steelyard.recipes.estimating import nothing_to_estimate
+lazy from steelyard.recipes.publishing import check_apart
 
 _Flags: Any = flags_of(
     options.ESTIMATES
     | options.CHANGE
+    | options.PUBLICATION
     | options.DESIGN
     | options.STEPS
     | options.VARIANCE
@@ -45,6 +47,8 @@ def estimate(
           --variance bootstrap --format csv
       steelyard estimate run.toml --proportion smoker --by sex --difference F M
       steelyard estimate may.toml --total sales --since april.toml --id firm
+      steelyard estimate run.toml --total sales --by industry region --margins \
+          --tables tables.xlsx
       steelyard estimate public.dta --weight pw --replicates repw --variance fay \
           --fay 0.5 --mean bmi
 
@@ -60,18 +64,25 @@ def estimate(
         raise nothing_to_estimate()
     spared = [*recipe.inputs, *filter(None, [recipe.output.output])]
     if recipe.output.output:  # the files of a weighting run are left as they are
+        publication = recipe.publication
+        if publication.tables:  # but its rules still hold
+            publication = publication.changed(publish=True, tables=flags.section(PublicationSection).tables)
         recipe = replace(
-            recipe, output=recipe.output.changed(output=None), report=flags.section(ReportSection)
+            recipe,
+            output=recipe.output.changed(output=None),
+            report=flags.section(ReportSection),
+            publication=publication,
         )
     if output:
         format_of(output, writing=True)
+        check_apart(recipe.publication.tables, output)
         if recipe.sample and (earlier := earlier_recipe(recipe)):
             spared += earlier.inputs
         check_destination(output, inputs=spared, offer_overwrite=False)
     with options.running(recipe, flags, overwrite=False) as run:
-        tables = printing.titled(run.estimates)
+        tables = printing.of_estimates(run)
         if output:
             printing.write(tables, output, "estimand")
     printing.notes(run.notes)
     # Programs that read the output get the estimates alone.
-    printing.show([*printing.of_steps(run.fit), *tables] if format == "text" else tables, format, "estimand")
+    printing.show([*printing.of_steps(run), *tables] if format == "text" else tables, format, "estimand")

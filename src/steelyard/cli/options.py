@@ -71,6 +71,7 @@ STEPS: Headed = {
 }
 CHANGE: Headed = {"Change since an earlier wave": sections.ChangeSection}
 ESTIMATES: Headed = {"Estimates": sections.EstimatesSection}
+PUBLICATION: Headed = {"Tables for publication": sections.PublicationSection}
 VARIANCE: Headed = {"Standard errors": sections.VarianceSection}
 FILES: Headed = {"Report": sections.ReportSection, "Recipes": RecipeFilesSection}
 READING: Headed = {"Reading the file": sections.ReadingSection}
@@ -102,6 +103,7 @@ def recipe_of(file: Path | None, flags: Flags) -> Recipe:
         variance=flags.section(sections.VarianceSection),
         output=flags.section(sections.OutputSection),
         report=flags.section(sections.ReportSection),
+        publication=flags.section(sections.PublicationSection),
         **steps_and_estimates(flags),
     )
     return Recipe.load(saved).under(recipe) if saved else recipe

@@ -17,9 +17,10 @@ from steelyard.io.formats import format_of
 lazy from steelyard.cli.flags import as_flag
 lazy from steelyard.io.delimited import inert
 lazy from steelyard.io.writing import write_frame
+lazy from steelyard.recipes.runs import Run
 lazy from steelyard.survey.data.table import Table
 lazy from steelyard.survey.estimates.estimates import Estimates
-lazy from steelyard.survey.sample import Sample
+lazy from steelyard.survey.publication.published import Published
 
 Format = Literal["text", "csv", "json"]
 FormatFlag = Annotated[Format, Parameter(help="How tables are printed. Default: text.")]
@@ -52,12 +53,18 @@ def notes(messages: Iterable[str]) -> None:
             say("Note", message)
 
 
-def titled(estimates: Iterable[Estimates]) -> Titled:
+def titled(estimates: Iterable[Estimates | Published]) -> Titled:
     return [(table.kind + table.condition, table) for table in estimates]
 
 
-def of_steps(fit: Sample) -> Titled:
-    return [(each.title, each.full) for each in fit._pipeline.tables]
+def of_estimates(run: Run) -> Titled:
+    """Under a publication, nothing but its protected tables leaves the command."""
+    return titled(run.publication.tables if run.publication else run.estimates)
+
+
+def of_steps(run: Run) -> Titled:
+    """These list single units, so a publication goes without them."""
+    return [] if run.publication else [(each.title, each.full) for each in run.fit._pipeline.tables]
 
 
 def stacked(tables: Titled, heading: str | None) -> dict[str, list[Any]]:

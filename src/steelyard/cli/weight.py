@@ -14,6 +14,7 @@ _Flags: Any = flags_of(
     | options.STEPS
     | options.ESTIMATES
     | options.CHANGE
+    | options.PUBLICATION
     | options.VARIANCE
     | options.FILES
     | options.READING
@@ -57,11 +58,15 @@ def weight(
         raise SteelyardError("Say where the weighted file goes, as in -o out.csv.")
     with options.running(recipe, flags, overwrite) as run:
         tables = [("weights", run.fit.weight_summary())]
-        if any(step.name == "calibration" for step in run.fit.steps):
+        if not run.publication and any(step.name == "calibration" for step in run.fit.steps):
             tables.append(("targets", run.fit.balance()))
-        tables += printing.of_steps(run.fit)
+        tables += printing.of_steps(run)
     saved = flags.section(options.RecipeFilesSection).save_recipe
-    written = [path for path in (recipe.output.output, recipe.report.report, saved) if path]
+    written = [
+        path
+        for path in (recipe.output.output, recipe.report.report, recipe.publication.tables, saved)
+        if path
+    ]
     printing.notes(run.notes)
     printing.say("Wrote", ", ".join(map(str, written)))
-    printing.show([*tables, *printing.titled(run.estimates)], format)
+    printing.show([*tables, *printing.of_estimates(run)], format)

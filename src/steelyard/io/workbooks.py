@@ -16,6 +16,7 @@ lazy from xlsxwriter.utility import xl_rowcol_to_cell
 
 from steelyard.errors import Message, SteelyardError, unknown
 from steelyard.io import headers, layout, numbers, sheet_cells
+from steelyard.io.atomic import FilePath, check_destination
 from steelyard.io.codebook import Codebook
 from steelyard.io.contents import DataFile
 from steelyard.io.formats import check_size, unreadable
@@ -175,6 +176,13 @@ def check_sheet_size(path: Path, rows: int, columns: int) -> None:
             t"Cannot write {path}: the table has {rows:,} rows and {columns:,} columns, and a sheet holds "
             t"{MAX_SHEET_ROWS:,} by {MAX_SHEET_COLUMNS:,}. Write a .csv or .parquet file."
         )
+
+
+def check_workbook_path(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
+    """Refuse a place where a formatted workbook cannot go."""
+    if Path(path).suffix.lower() != ".xlsx":
+        raise SteelyardError(t"Cannot write {path}: a workbook's name must end in .xlsx.")
+    check_destination(path, inputs=inputs, offer_overwrite=False)
 
 
 class _Exact(float):

@@ -43,6 +43,7 @@ def earlier_recipe(recipe: Specification) -> Specification | None:
         change=ChangeSection(since=section.since, id=section.earlier_id or section.id),
         output=OutputSection(),
         report=ReportSection(),
+        publication=recipe.publication,  # for the column of contributors
     )
 
 

@@ -11,12 +11,13 @@ from steelyard.io.atomic import atomic_write, check_destination
 from steelyard.io.contents import DataFile
 from steelyard.io.formats import format_of
 from steelyard.io.writing import check_output, write_table
-from steelyard.recipes import variances
+from steelyard.recipes import publishing, variances
 from steelyard.recipes.record import Record, record_path
 from steelyard.recipes.sections import MEANINGS, REPLICATE_PREFIX, WEIGHT_COLUMN, ReadingSection
 from steelyard.recipes.specification import Specification
 from steelyard.survey.data.replicate_weights import ReplicateWeights
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.publication.publication import Publication
 from steelyard.survey.sample import Sample
 from steelyard.survey.steps import export
 
@@ -25,8 +26,9 @@ def check_destinations(recipe: Specification, overwrite: bool, also_read: list[P
     """What can be refused before anything is read."""
     if recipe.report.report:
         check_report_path(recipe.report.report)
-    elif recipe.report.title:
-        raise SteelyardError("`title` goes with `report`, which was not given.")
+    elif recipe.report.title and not recipe.publication.tables:
+        raise SteelyardError("`title` goes with `report` or `tables`, neither of which was given.")
+    publishing.check(recipe, also_read)
     if recipe.output.replicate_prefix and not recipe.output.replicate_weights:
         raise SteelyardError("`replicate_prefix` goes with `replicate_weights`, which was not given.")
     if path := recipe.output.output:
@@ -95,7 +97,7 @@ def check_report_path(path: Path) -> None:
     check_destination(path)
 
 
-def write_report(fit: Sample, path: Path, estimates: list[Estimates], **options: Any) -> None:
+def write_report(fit: Sample, path: Path, estimates: list[Estimates] | Publication, **options: Any) -> None:
     page = fit.report(estimates=estimates, **options)
     with atomic_write(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

@@ -1,6 +1,6 @@
 """Running a recipe: check where things go, read, weight, estimate, and write everything or nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,23 +9,37 @@ from steelyard.errors import SteelyardError, listing
 from steelyard.io.atomic import together
 from steelyard.io.contents import DataFile
 from steelyard.io.tables import read_table
-from steelyard.recipes import changes, design, estimating, migrations, outputs, resuming, variances
+from steelyard.recipes import (
+    changes,
+    design,
+    estimating,
+    migrations,
+    outputs,
+    publishing,
+    resuming,
+    variances,
+)
 from steelyard.recipes.columns import Roles
 from steelyard.recipes.record import Record
 from steelyard.recipes.specification import Specification
 from steelyard.recipes.weighting import Weighting
 from steelyard.recipes.wording import located
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.publication.publication import Publication
 from steelyard.survey.sample import Sample
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a recipe gave: the weighted sample, a table for each estimand, and what there is to say."""
+    """What a recipe gave: the weighted sample, a table for each estimand, and what there is to say.
+
+    The estimates are whole. With a [publication], only `publication` has them as they may be published.
+    """
 
     fit: Sample
     estimates: list[Estimates]
     notes: list[str]
+    publication: Publication | None = field(default=None, kw_only=True)
 
     @property
     def weights(self) -> np.ndarray:
@@ -55,13 +69,21 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
             files = before.file, wave.file
             estimates = [*estimates, *changes.changes(recipe.change, before.estimates, estimates, files)]
             notes = [*notes, *changes.noted_of_earlier_wave(before.notes, notes)]
+        codebook = wave.file.codebook
+        labels = {name: codebook.column_labels.get(wave.file.find(name), "") for name in wave.columns}
+        with located(wave.file):
+            publication = publishing.published(recipe, estimates, labels)
+        if publication:
+            notes, labels = [*notes, *publication.notes], {}
         if recipe.report.report:
-            codebook = wave.file.codebook
-            labels = {name: codebook.column_labels.get(wave.file.find(name), "") for name in wave.columns}
             outputs.write_report(
-                fit, recipe.report.report, estimates, labels=labels, **recipe.report.given("title")
+                fit,
+                recipe.report.report,
+                publication or estimates,
+                labels=labels,
+                **recipe.report.given("title"),
             )
-    return Run(fit, estimates, notes)
+    return Run(fit, estimates, notes, publication=publication)
 
 
 def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wave:
@@ -81,6 +103,7 @@ def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wav
     weighting.add_roles(roles)
     estimating.add_roles(recipe.estimates, roles)
     roles.add_keys(recipe.change)
+    roles.add_keys(recipe.publication)
     roles.add("number", resumed.record.column if resumed else None)
     table = read_table(path, columns=roles.by_name, **recipe.reading.given())
     estimating.add_expression_roles(recipe.estimates, roles, table)

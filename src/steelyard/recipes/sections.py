@@ -14,6 +14,7 @@ from steelyard.survey.data.declarations import declared
 from steelyard.survey.data.replicate_weights import NAMED_METHODS, ReplicateWeights
 from steelyard.survey.estimates.replication import METHODS, Replication
 from steelyard.survey.estimates.request import Request
+from steelyard.survey.publication import publication
 from steelyard.survey.sample import Sample
 
 WEIGHT_COLUMN = "final_weight"
@@ -166,6 +167,14 @@ class OutputSection(Section):
 class ReportSection(Section):
     report = key(Path, "Where to write the report, as one HTML page.")
     title = key(str, "The report's title.")
+
+
+class PublicationSection(Section):
+    """With any of these keys, the estimates are protected and flagged wherever they go."""
+
+    publish = key(bool, "Protect and flag the estimates in all output. Any other option here does so too.")
+    tables = key(Path, "Where to write the tables, as a formatted .xlsx workbook.")
+    _publication = keys_of(publication.publish)
 
 
 class StepSection(Section):

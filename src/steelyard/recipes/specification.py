@@ -16,6 +16,7 @@ from steelyard.recipes.sections import (
     EstimatesSection,
     NonresponseSection,
     OutputSection,
+    PublicationSection,
     ReadingSection,
     ReportSection,
     StepSection,
@@ -47,6 +48,7 @@ class Specification:
     variance: VarianceSection = field(default_factory=VarianceSection)
     output: OutputSection = field(default_factory=OutputSection)
     report: ReportSection = field(default_factory=ReportSection)
+    publication: PublicationSection = field(default_factory=PublicationSection)
     old_choices: tuple[Choice, ...] = field(default=(), compare=False, repr=False, metadata=NOT_STORED)
 
     @property
@@ -71,7 +73,7 @@ class Specification:
         """This recipe, with the options that are set in `other` in place of its own."""
         merged: dict[str, Any] = {
             name: getattr(self, name).under(getattr(other, name))
-            for name in ("reading", "design", "change", "variance", "output", "report")
+            for name in ("reading", "design", "change", "variance", "output", "report", "publication")
         }
         for name in FURTHER_STEPS:
             merged[name] = _repeated_under(getattr(self, name), getattr(other, name))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from steelyard.numerics.core.arrays import Floats
-from steelyard.report.disclosure import Withheld
 from steelyard.report.tables import Grid
 from steelyard.survey.data.wording import Labels, columns, named, opening, rounded
 from steelyard.survey.estimates.change import Change
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.publication.disclosure import Withheld
 from steelyard.survey.steps.pipeline import Pipeline
 
 SHOWN = 10

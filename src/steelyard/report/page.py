@@ -3,7 +3,8 @@
 import re
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from io import StringIO
 from os import PathLike
 from typing import Any
@@ -14,33 +15,50 @@ from matplotlib import style
 
 from steelyard.errors import SteelyardError
 from steelyard.io.atomic import atomic_write
-from steelyard.report import auxiliary, disclosure, tables, targets
+from steelyard.report import auxiliary, tables, targets
+from steelyard.report import publication as layout
 from steelyard.report.influence import influential
 from steelyard.report.methods import paragraph
 from steelyard.report.plots import plot
 from steelyard.survey.data.wording import Labels, display_names, for_readers, label, percent, rounded
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.publication import disclosure
+from steelyard.survey.publication.disclosure import Withheld
+from steelyard.survey.publication.publication import Publication, texts
 from steelyard.survey.steps import diagnostics
 from steelyard.survey.steps.diagnostics import adjustment
 from steelyard.survey.steps.pipeline import Pipeline
 
+_WIDEST = 8  # columns of figures that fit the page, on paper too
 _drawing = threading.Lock()
 
 
 def report(
     pipeline: Pipeline,
     path: str | PathLike[str] | None,
-    estimates: Sequence[Estimates],
+    estimates: Iterable[Estimates] | Publication,
     title: str,
     labels: Mapping[str, str] | None = None,
 ) -> str:
     """See `Sample.report`. `labels` gives, by column, the words to show in place of its name."""
-    _check(pipeline, estimates, labels)
-    labels, withheld = (
-        display_names(pipeline.data.frame.columns, labels or {}),
-        disclosure.withheld(estimates),
-    )
-    summary, x = list(diagnostics.weight_summary(pipeline).rows()), auxiliary.first_used(pipeline)
+    publication = estimates if isinstance(estimates, Publication) else None
+    estimates = estimates._estimates if isinstance(estimates, Publication) else list(estimates)
+    _check(pipeline, estimates)
+    labels = texts("labels", labels)
+    summary = list(diagnostics.weight_summary(pipeline).rows())
+    if publication is None:
+        labels, withheld = display_names(pipeline.data.frame.columns, labels), disclosure.withheld(estimates)
+        most = max(tables.MOST_ESTIMATES // max(len(estimates), 1), 1)
+        grids, blocks = [tables.estimates(*each, most, labels) for each in zip(estimates, withheld)], []
+    else:
+        labels = display_names(publication.labels, {**publication.labels, **labels})
+        withheld, grids, blocks = (
+            publication._withheld,
+            [],
+            list(layout.blocks(replace(publication, labels=labels), _WIDEST)),
+        )
+    # Classes, targets, changed values, plots and influential units are sums or single values that nothing protects.
+    discreet = publication is not None and publication.withholds
     environment = Environment(
         loader=PackageLoader("steelyard.report", "."),
         autoescape=True,
@@ -51,22 +69,11 @@ def report(
     page = environment.get_template("page.html.jinja").render(
         title=label(title, 300),
         headlines=_headlines(pipeline, summary[-1]),
-        notes=_notices(pipeline),
-        estimates=[
-            tables.estimates(table, hidden, max(tables.MOST_ESTIMATES // len(estimates), 1), labels)
-            for table, hidden in zip(estimates, withheld)
-        ],
+        estimates=grids,
+        published=blocks,
         response=tables.response(pipeline),
-        classes=tables.classes(pipeline, labels),
-        targets=targets.grids(pipeline, labels),
-        steps=tables.of_steps(pipeline, labels),
         weights=tables.weights(summary),
-        weight_plots=[
-            _drawn(pipeline, "weights", None, labels),
-            *([] if x is None else [_drawn(pipeline, "weights_by_x", x, labels)]),
-        ],
-        distribution=None if x is None else _drawn(pipeline, "distribution", x, labels),
-        influential=influential(pipeline, estimates, withheld, labels),
+        details=None if discreet else _details(pipeline, estimates, withheld, labels),
         methods=paragraph(pipeline, estimates, summary[-1], labels),
     )
     if path is not None:
@@ -75,11 +82,25 @@ def report(
     return page
 
 
-def _check(pipeline: Pipeline, estimates: Sequence[Any], labels: Any) -> None:
-    if labels is not None and not (
-        isinstance(labels, Mapping) and all(isinstance(text, str | None) for text in labels.values())
-    ):
-        raise SteelyardError('`labels` takes a text for each column, as in {"q1": "Approves of the mayor"}.')
+def _details(
+    pipeline: Pipeline, estimates: Sequence[Estimates], withheld: Sequence[Withheld], labels: Labels
+) -> dict[str, Any]:
+    x = auxiliary.first_used(pipeline)
+    return {
+        "notes": _notices(pipeline),
+        "classes": tables.classes(pipeline, labels),
+        "targets": targets.grids(pipeline, labels),
+        "steps": tables.of_steps(pipeline, labels),
+        "weight_plots": [
+            _drawn(pipeline, "weights", None, labels),
+            *([] if x is None else [_drawn(pipeline, "weights_by_x", x, labels)]),
+        ],
+        "distribution": None if x is None else _drawn(pipeline, "distribution", x, labels),
+        "influential": influential(pipeline, estimates, withheld, labels),
+    }
+
+
+def _check(pipeline: Pipeline, estimates: Sequence[Any]) -> None:
     for number, table in enumerate(estimates, 1):
         if not isinstance(table, Estimates):
             raise SteelyardError(

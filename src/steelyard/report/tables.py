@@ -1,6 +1,5 @@
 """The report's tables, as text."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
@@ -8,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from steelyard.numerics.confidentiality.sensitivity import FEWEST
 from steelyard.numerics.core.arrays import Floats
-from steelyard.report.disclosure import Withheld
 from steelyard.survey.data.table import figure
 from steelyard.survey.data.wording import (
     Labels,
@@ -22,6 +21,8 @@ from steelyard.survey.data.wording import (
     rounded,
 )
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.publication.disclosure import Reason, Withheld
+from steelyard.survey.publication.published import unit_of
 from steelyard.survey.steps import diagnostics
 from steelyard.survey.steps.diagnostics import adjustment
 from steelyard.survey.steps.pipeline import Pipeline
@@ -29,6 +30,14 @@ from steelyard.survey.steps.pipeline import Pipeline
 MOST_ROWS = 500
 MOST_ESTIMATES = 2000
 _LONGEST_REPEATED = 30  # a longer label, such as a question, stands once above its rows
+_REASONS = {
+    Reason.ERROR: "The interval is withheld: with it, that of a withheld estimate could be worked out.",
+    Reason.LIMIT: "The interval is withheld: it ends at the least or greatest answer, which it would reveal.",
+    Reason.SECONDARY: "Withheld: with it, a withheld estimate could be worked out from the others on this page.",
+    Reason.EXTREME: f"Withheld: fewer than {FEWEST} respondents lie at or beyond this quantile, so it would "
+    "reveal an answer.",
+    Reason.SENSITIVE: f"Withheld: an estimate from fewer than {FEWEST} respondents would reveal their answers.",
+}
 
 
 @dataclass(frozen=True)
@@ -159,13 +168,13 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     headed, last = len(names) > 1 and longest > _LONGEST_REPEATED, None
     if headed:
         names, own = names[1:], own[1:]
-    rows, footnotes, unit = [], dict[str, int](), _unit(table.kind)
+    rows, footnotes, unit = [], dict[str, int](), unit_of(table)
     has_imputed = "imputed_share" in table.columns and bool(table["imputed_share"].any())
-    for row, hidden, reason in zip(table.rows(), withheld.estimate[:most], withheld.reasons):
+    for row, hidden, reason in zip(table.rows(), withheld.estimate[:most], withheld.reasons.tolist()):
         figures = _figures(row, unit)
         if reason:  # the standard error would give the interval back
             figures = ["" if hidden else figures[0], "", ""]
-        if note := reason or row["note"]:
+        if note := _REASONS.get(reason) or row["note"]:
             figures[2] += f" [{footnotes.setdefault(for_readers(note), len(footnotes) + 1)}]"
         if headed and row["variable"] != last:
             rows.append([named(last := row["variable"], labels)])
@@ -187,12 +196,6 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     title = opening(table.title)
     title += f" by {columns(by, labels)}" * bool(by) + label(table.condition, 300)
     return Grid(headings, rows, len(names), notes, title)
-
-
-def _unit(kind: str) -> str:
-    """Shares and relative changes are percentages, and their differences and changes are in points."""
-    found = re.match(r"((?:difference|change) in )*(proportion$|poverty$|share$|relative change)", kind)
-    return "" if found is None else " points" if found[1] else "%"
 
 
 def _figures(row: dict[str, Any], unit: str) -> list[str]:

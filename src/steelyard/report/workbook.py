@@ -12,12 +12,12 @@ from typing import Any, Literal
 
 lazy import xlsxwriter
 
-from steelyard.errors import SteelyardError
-from steelyard.io.atomic import FilePath, atomic_write, check_destination
+from steelyard.io.atomic import FilePath, atomic_write
 from steelyard.io.workbooks import (
     MAX_CELL_CHARACTERS,
     MAX_SHEET_NAME,
     check_sheet_size,
+    check_workbook_path,
     close_book,
     sheet_name,
     write_text,
@@ -27,10 +27,7 @@ CONTENTS = "Contents"
 _INK, _SOFT, _ACCENT, _RULE, _SHADE = "#1D2733", "#56616D", "#17629B", "#C5CDD5", "#EAF0F6"  # as on the page
 # Widths are in characters, and heights in points.
 _LABEL_WIDTHS, _FIGURE_WIDTHS, _TEXT_WIDTH = (12, 48), (9, 24), 72
-_PORTRAIT_WIDTH, _LANDSCAPE_WIDTH = (
-    95,
-    190,
-)  # what a page holds, the latter when shrunk to about three quarters
+_PORTRAIT_WIDTH, _LANDSCAPE_WIDTH = 95, 190  # what a page holds, the latter when shrunk by a quarter
 _LINE, _TALLEST_ROW = 13.5, 409
 _MOST_FROZEN = 200  # a taller heading would leave a small screen no room to scroll
 _MOST_BREAKS = 1023  # Excel's limit
@@ -76,16 +73,9 @@ class Sheet:
     paged: bool = False
 
 
-def check_path(path: FilePath, inputs: Sequence[FilePath] = ()) -> None:
-    """Refuse a place where a workbook cannot go."""
-    if Path(path).suffix.lower() != ".xlsx":
-        raise SteelyardError(t"Cannot write {path}: a workbook's name must end in .xlsx.")
-    check_destination(path, inputs=inputs, offer_overwrite=False)
-
-
 def write(path: FilePath, sheets: Sequence[Sheet], *, title: str, notes: Sequence[str] = ()) -> None:
     """Write the sheets, after one of contents that has the title, a link to each titled grid, and the notes."""
-    check_path(path)
+    check_workbook_path(path)
     for sheet in sheets:
         height = sum(len(each.header) + len(each.rows) + len(each.notes) + 4 for each in sheet.blocks)
         check_sheet_size(Path(path), height, max(map(_breadth, sheet.blocks), default=0))
@@ -222,6 +212,7 @@ class _Page:
         style = self.styles(font_color=_ACCENT, underline=1)
         for name, row, text in links:
             self.sheet.write_url(self.row, 1, f"internal:'{name.replace("'", "''")}'!A{row + 1}", style, " ")
+            text = text.removeprefix(f"{name}. ")
             lines = self._put(0, 1, name, self.styles(font_color=_SOFT)), self._put(1, 1, text, style)
             self._advance(_LINE * max(lines) + 2)
         self._advance(_LINE)
@@ -247,7 +238,7 @@ class _Page:
                 sum(self.widths[:end]) <= _PORTRAIT_WIDTH + 25 for end in range(1, len(self.widths) + 1)
             )
             self._put(0, span, text, self.styles(font_size=size, align="left", **looks))
-            self._advance(_LINE * size / 10 * _lines(text, sum(self.widths[:span]) * 11 / size) + 2)
+            self._advance(_LINE * size / 10 * _lines(text, sum(self.widths[:span]) * 12.5 / size) + 2)
 
     def _cells(self, row: Row, labels: int, *, heading: bool, last: bool) -> None:
         lines = 1

@@ -42,6 +42,7 @@ from steelyard.survey.estimates.request import Item, Request
 from steelyard.survey.estimates.standardizing import Standard, standardized
 from steelyard.survey.estimates.uncertainty import replicator
 from steelyard.survey.methods import estimator, step
+from steelyard.survey.publication.publication import Publication
 from steelyard.survey.steps import (
     calibration,
     derived,
@@ -377,15 +378,16 @@ class Sample:
         self,
         path: str | PathLike[str] | None = None,
         *,
-        estimates: Estimates | Sequence[Estimates] = (),
+        estimates: Estimates | Sequence[Estimates] | Publication = (),
         title: str = "Weighting report",
         labels: Mapping[str, str] | None = None,
     ) -> str:
         """One self-contained HTML page on the weighting and any estimates. It is also written to `path` if given.
 
+        estimates: tables of estimates, or what `publish` made of them.
         labels: {column: the words that stand for it on the page}.
         """
-        tables = [estimates] if isinstance(estimates, Estimates) else list(estimates)
+        tables = [estimates] if isinstance(estimates, Estimates) else estimates
         return presenters.report(self._pipeline, path, tables, title, labels)
 
     def plot(self, kind: str = "weights", *, x: str | None = None) -> Any:

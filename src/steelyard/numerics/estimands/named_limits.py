@@ -41,6 +41,11 @@ def effective_size(share: Floats, se: Floats, respondents: Floats) -> Floats:
     return np.where(is_extreme(share) | (se < NEGLIGIBLE), respondents, divide(share * (1 - share), se**2))
 
 
+def allowed_for_df(size: Floats, rows: Floats | int, df: Floats, confidence: float) -> Floats:
+    """m (t_{n-1} / t)^2."""
+    return size * (student(np.subtract(rows, 1), confidence) / student(df, confidence)) ** 2
+
+
 @dataclass(frozen=True)
 class NamedLimits(Proportion):
     """`calibrated_rows` counts the whole sample if it was calibrated.
@@ -60,7 +65,7 @@ class NamedLimits(Proportion):
         at_extremes = binomial_limits(share, respondents, confidence)
         match self.kind:
             case "korn-graubard" | "nchs":
-                usual = binomial_limits(share, self._allowed_for_df(size, t, evidence), confidence)
+                usual = binomial_limits(share, self._allowed_for_df(size, evidence), confidence)
             case "wilson":
                 usual = at_extremes = _wilson(share.clip(0, 1), size, t)
             case "logit":
@@ -71,11 +76,11 @@ class NamedLimits(Proportion):
         lower, upper = np.where(extreme & ~evidence.census, at_extremes, np.where(fixed, share, usual))
         return spread.se.copy(), lower, upper
 
-    def _allowed_for_df(self, size: Floats, t: Floats, evidence: Evidence) -> Floats:
+    def _allowed_for_df(self, size: Floats, evidence: Evidence) -> Floats:
         respondents = self.domains.respondents
         as_in_r = self.kind == "korn-graubard" and evidence.method == "linearization"
         rows = self.calibrated_rows if as_in_r and self.calibrated_rows else respondents
-        size = size * (student(rows - 1, evidence.confidence) / t) ** 2
+        size = allowed_for_df(size, rows, evidence.spread.df, evidence.confidence)
         return np.minimum(size, respondents) if self.kind == "nchs" else size
 
     def limits_described(self, method: str) -> str:

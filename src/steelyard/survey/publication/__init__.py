@@ -1,0 +1,1 @@
+"""Estimates as they may be published: what is withheld, and what is flagged."""
