@@ -88,7 +88,7 @@ class _Layout:
         return (
             named(self.variable, self.publication.labels)
             if key == "level" and self.variable
-            else opening(key)
+            else opening(key.replace("_", " "))
         )
 
     def _word(self, key: str, level: Any) -> str:
@@ -118,8 +118,9 @@ class _Layout:
         labels, title = self.publication.labels, opening(self.table.title)
         if self.variable is None:
             return f"{title}: {columns((row['variable'] for row in self.rows), labels)}"
-        which = "".join(f" ({key} {label(self.rows[0][key])})" for key in self.fixed)
-        if which == " (share 0.5)" and title == "Quantile":
+        which = "; ".join(f"{key.replace('_', ' ')}: {label(self.rows[0][key])}" for key in self.fixed)
+        which = which and f" ({which})"
+        if which == " (share: 0.5)" and title == "Quantile":
             title, which = "Median", ""
         return f"{title}: {named(self.variable, labels)}{which}, by {columns(self.table.by, labels)}"
 

@@ -222,3 +222,11 @@ def test_tables_that_cannot_be_protected_together_are_refused():
         sy.publish([sample.total("y"), sy.Sample(units(**GROUPS)).total("y")])
     with pytest.raises(sy.SteelyardError, match="other values in one table"):
         sy.publish([sample.assign(z="y").total("z"), sample.assign(z="LEAST(y, 480)").total("z")])
+
+
+def test_a_top_share_or_a_poverty_rate_of_one_unit_is_withheld():
+    sample = sy.Sample(units(a=[5, *range(100, 139)], b=[5, 6, 7, 8, *range(100, 136)]))
+    shares, poor = sy.publish([sample.share("y", top=[0.02, 0.2]), sample.poverty("y", by="g")]).tables
+    assert np.isnan(shares["estimate"]).tolist() == np.isnan(poor["estimate"]).tolist() == [True, False]
+    (poor,) = sy.publish(sample.poverty("y", by="g", margins=True)).tables
+    assert np.isnan(poor["estimate"]).tolist() == [True, True, False]

@@ -90,7 +90,7 @@ def _of_one_sample(tables: Sequence[Estimates], rules: Rules, columns: Sequence[
         own = _by_itself(
             term, term.estimates - starts[id(term.table)], rules, contributor if columns else None
         )
-        reasons[term.estimates] = own
+        reasons[term.estimates] = np.maximum(reasons[term.estimates], own)
     of_same_rows = len({term.domains.respondents.sum() + term.item.missing.sum() for term in terms}) == 1
     if not (rules is OF_REPORTS and of_same_rows and reasons.max() < Reason.SENSITIVE):
         _protect(list(sums_of(terms, contributor, riders=rules is not OF_REPORTS)), rules, reasons)

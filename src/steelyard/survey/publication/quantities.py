@@ -15,6 +15,8 @@ from steelyard.numerics.confidentiality.cells import Layer, Quantity
 from steelyard.numerics.core.arrays import Floats, Ints, Mask, divide
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.known import is_binary
+from steelyard.numerics.estimands.lorenz import Held
+from steelyard.numerics.estimands.poverty import PovertyRate
 from steelyard.numerics.estimands.ratio import Mean, Ratio
 from steelyard.numerics.estimands.total import Total
 from steelyard.survey.data.frame import names
@@ -35,6 +37,8 @@ class Term:
 
     name: str
     values: Floats
+    domains: Domains
+    is_sum: bool
     item: Item
     table: Estimates
     estimates: Ints
@@ -44,17 +48,9 @@ class Term:
         return self.table.basis.request.pipeline
 
     @property
-    def domains(self) -> Domains:
-        return self.item.estimand.domains
-
-    @property
-    def is_sum(self) -> bool:
-        return isinstance(self.item.estimand, Total | Ratio) or self.item.estimand.adds_up
-
-    @property
     def is_count(self) -> bool:
         """Whether it only counts the units, by a column that is 1 for all."""
-        return not self.item.estimand.is_share and bool((self.values == self.domains.ones).all())
+        return not self.item.estimand.is_share and bool((self.values[self.domains.inside] == 1).all())
 
     @property
     def columns(self) -> frozenset[str]:
@@ -63,8 +59,10 @@ class Term:
 
     def layer(self, *, answer: bool = False) -> Layer:
         """Its domains, or only the units in them that gave its answer."""
-        domains = replace(self.domains, inside=self.values == 1) if answer else self.domains
-        family = id(self.table), id(domains.codes), self.name, answer
+        domains = self.domains
+        family = id(self.table), id(domains), self.name, answer
+        if answer:
+            domains = replace(domains, inside=domains.inside & (self.values == 1))
         return Layer(domains, self.estimates, self.name, family, reveals=self.is_sum, whole=not answer)
 
 
@@ -81,13 +79,36 @@ def terms_of(tables: Sequence[Estimates]) -> list[Term]:
     terms, start = [], 0
     for table in tables:
         for item in table.basis.items:
-            estimand, name = item.estimand, item.labels["variable"]
-            columns = [(name, estimand.y)]
-            if isinstance(estimand, Ratio) and not isinstance(estimand, Mean):
-                columns = list(zip(_sides(name, table), (estimand.y, estimand.x)))
-            estimates = np.arange(start, start := start + estimand.domains.count)
-            terms += [Term(column, values, item, table, estimates) for column, values in columns]
+            estimates = np.arange(start, start := start + item.estimand.domains.count)
+            terms += [Term(*each, item, table, estimates) for each in _revealed(item, table)]
     return terms
+
+
+def _revealed(item: Item, table: Estimates) -> Iterator[tuple[str, Floats, Domains, bool]]:
+    """The name, the values and the domains of what an item tells of, and whether it gives their sums."""
+    estimand, name, domains = item.estimand, item.labels["variable"], item.estimand.domains
+    weights = table.basis.request.pipeline.weights
+    match estimand:
+        case Total() | Mean():
+            yield name, estimand.y, domains, True
+        case Ratio():
+            for side, values in zip(_sides(name, table), (estimand.y, estimand.x)):
+                yield side, values, domains, True
+        case PovertyRate():  # the mean of who is poor, or of by how much
+            line = estimand.line.at(weights)
+            yield f"{estimand.title} of {name} at {line}", estimand._mean(weights).y, domains, True
+        case Held():  # with the total, it gives that of the few at the top
+            yield name, estimand.y, domains, False
+            for cut in {*estimand.part, *estimand.of} - {0, 1}:
+                for part in ((0, cut), (cut, 1)):
+                    yield (
+                        name,
+                        estimand.y,
+                        replace(domains, inside=estimand._members(weights, part) > 0),
+                        False,
+                    )
+        case _:
+            yield name, estimand.y, domains, estimand.adds_up
 
 
 def _sides(ratio: str, table: Estimates) -> tuple[str, str]:
