@@ -20,6 +20,7 @@ lazy from steelyard.io.writing import write_frame
 lazy from steelyard.recipes.runs import Run
 lazy from steelyard.survey.data.table import Table
 lazy from steelyard.survey.estimates.estimates import Estimates
+lazy from steelyard.survey.estimates.hypotheses import Hypotheses
 lazy from steelyard.survey.publication.published import Published
 
 Format = Literal["text", "csv", "json"]
@@ -53,13 +54,13 @@ def notes(messages: Iterable[str]) -> None:
             say("Note", message)
 
 
-def titled(estimates: Iterable[Estimates | Published]) -> Titled:
+def titled(estimates: Iterable[Estimates | Hypotheses | Published]) -> Titled:
     return [(table.kind + table.condition, table) for table in estimates]
 
 
 def of_estimates(run: Run) -> Titled:
     """Under a publication, nothing but its protected tables leaves the command."""
-    return titled(run.publication.tables if run.publication else run.estimates)
+    return titled(run.publication.tables if run.publication else [*run.estimates, *run.tests])
 
 
 def of_steps(run: Run) -> Titled:

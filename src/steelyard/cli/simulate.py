@@ -235,7 +235,9 @@ def _simulate(
     estimating.add_expression_roles(estimates, roles, table)
     frame = roles.frame(table)
     method = variances.method_of(variance, variance.variance, workers=1)
-    estimators = estimating.estimators(estimates, method, table, frame)
+    if any(asked.independence or asked.joint_test for asked in estimates):
+        raise SteelyardError("A simulation judges estimates. Leave out `independence` and `joint_test`.")
+    estimators = [each for each in estimating.estimators(estimates, method, table, frame) if not each.is_test]
     matched = {name: weighting.matched(table, frame) for name, weighting in weightings.items()}
     with located(table):
         return trials.simulate(frame, drawing.plan(table, frame), matched, estimators, **settings)

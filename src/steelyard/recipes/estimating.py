@@ -1,13 +1,15 @@
 """From a recipe's [[estimates]] to the calls of estimators that they stand for."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from operator import methodcaller
 from typing import Any
 
 import polars as pl
 
 from steelyard.errors import Message, Option, SteelyardError
 from steelyard.io.contents import DataFile
+from steelyard.recipes import modelling
 from steelyard.recipes.columns import Roles, as_read
 from steelyard.recipes.sections import ESTIMATORS, EstimatesSection
 from steelyard.recipes.targets_file import CROSS
@@ -15,6 +17,7 @@ from steelyard.recipes.text_forms import assignments, number, parts
 from steelyard.recipes.wording import about_method
 from steelyard.survey.data.expressions import QUOTING, Expression
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.estimates.hypotheses import Hypotheses
 from steelyard.survey.sample import Sample
 
 _RATIO_FORM = Message('`ratio="profit/sales"`')
@@ -25,20 +28,25 @@ _DIFFERENCE_FORM = Message("`difference` 'North*F' 'South*F'")
 
 @dataclass(frozen=True)
 class Estimator:
-    """One call of a sample's method, and any difference between two of its domains."""
+    """One call of a sample's method, and what is then made of its table, such as a difference between two domains."""
 
     method: str
     arguments: dict[str, Any]
-    difference: Sequence[Any] | None = None
     assigned: dict[str, str] = field(default_factory=dict)
     where: str | None = None
+    then: Callable | None = None
+    is_test: bool = False  # whether it gives tests, and no estimates
 
-    def __call__(self, fit: Sample) -> Estimates:
-        fit = fit.assign(**self.assigned)
-        fit = fit if self.where is None else fit.where(self.where)
+    def __call__(self, fit: Sample, made: dict[int, Any] | None = None) -> Any:
+        """`made` keeps the tables of one sample, for the estimators that share their arguments."""
+        made = {} if made is None else made
+        if (call := id(self.arguments)) not in made:
+            fit = fit.assign(**self.assigned)
+            fit = fit if self.where is None else fit.where(self.where)
         with about_method(self.method):
-            estimates: Estimates = getattr(fit, self.method)(**self.arguments)
-        return estimates.difference(*self.difference) if self.difference else estimates
+            if call not in made:
+                made[call] = getattr(fit, self.method)(**self.arguments)
+            return made[call] if self.then is None else self.then(made[call])
 
 
 def nothing_to_estimate(advice: str = "") -> SteelyardError:
@@ -62,12 +70,14 @@ def add_roles(estimates: Sequence[EstimatesSection], roles: Roles) -> None:
             raise nothing_to_estimate(" For weighting classes, use `adjust_by`." * bool(asked.by))
         for key in asked.given():
             owners = ["by"] if key in ("difference", "margins") else list(asked.entries[key].options)
+            owners = ["regression"] if key in modelling.FURTHER_KEYS else owners
             if owners and "Request" not in owners and not asked.given(*owners):
                 raise SteelyardError(t"{Option(key)} goes with {_any_of(owners)}, which was not given.")
         own = Roles()
         own.add_keys(asked)
         own.add("number", *_ratios(asked))
         own.add("level", *_standard(asked))
+        modelling.add_roles(asked, own)
         for name in [name for name in own.by_name if name not in _assigned(asked)]:
             roles.by_name.setdefault(name, set()).update(own.by_name[name])
 
@@ -138,14 +148,32 @@ def estimators(
     found = []
     for asked in estimates:
         shared = asked.arguments_for("Request") | {"variance": variance}
-        differences = [None, _domains(asked, table, frame)] if asked.difference else [None]
-        found += [
-            Estimator(method, shared | arguments, difference, _assigned(asked), asked.where)
-            for method in asked.named
-            for arguments in _calls(asked, method, table, frame)
-            for difference in differences
-        ]
+        differences = [methodcaller("difference", *_domains(asked, table, frame))] if asked.difference else []
+        for method in asked.named:
+            for arguments in _calls(asked, method, table, frame):
+                if method == "regression":
+                    arguments = modelling.matched(arguments, table, frame)
+                call = Estimator(
+                    method,
+                    shared | arguments,
+                    _assigned(asked),
+                    asked.where,
+                    is_test=method == "independence",
+                )
+                found += [call, *(replace(call, then=then) for then in differences if not call.is_test)]
+                if method == "regression":
+                    found += [replace(call, then=then) for then in modelling.further_tables(asked)]
+                    found += [replace(call, then=then, is_test=True) for then in modelling.tests(asked)]
     return found
+
+
+def results(estimators: Sequence[Estimator], fit: Sample) -> tuple[list[Estimates], list[Hypotheses]]:
+    """The tables of estimates, and those of tests."""
+    made: dict[int, Any] = {}
+    estimates, tests = (
+        [each(fit, made) for each in estimators if each.is_test == kind] for kind in (False, True)
+    )
+    return estimates, tests
 
 
 def _calls(asked: EstimatesSection, method: str, table: DataFile, frame: pl.DataFrame) -> Iterator[dict]:

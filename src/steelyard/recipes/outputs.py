@@ -16,7 +16,6 @@ from steelyard.recipes.record import Record, record_path
 from steelyard.recipes.sections import MEANINGS, REPLICATE_PREFIX, WEIGHT_COLUMN, ReadingSection
 from steelyard.recipes.specification import Specification
 from steelyard.survey.data.replicate_weights import ReplicateWeights
-from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.publication.publication import Publication
 from steelyard.survey.sample import Sample
 from steelyard.survey.steps import export
@@ -97,7 +96,7 @@ def check_report_path(path: Path) -> None:
     check_destination(path)
 
 
-def write_report(fit: Sample, path: Path, estimates: list[Estimates] | Publication, **options: Any) -> None:
+def write_report(fit: Sample, path: Path, estimates: list[Any] | Publication, **options: Any) -> None:
     page = fit.report(estimates=estimates, **options)
     with atomic_write(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

@@ -1,5 +1,6 @@
 """Running a recipe: check where things go, read, weight, estimate, and write everything or nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,13 +26,14 @@ from steelyard.recipes.specification import Specification
 from steelyard.recipes.weighting import Weighting
 from steelyard.recipes.wording import located
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.estimates.hypotheses import Hypotheses
 from steelyard.survey.publication.publication import Publication
 from steelyard.survey.sample import Sample
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a recipe gave: the weighted sample, a table for each estimand, and what there is to say.
+    """What a recipe gave: the weighted sample, a table for each estimand, what there is to say, and any tests.
 
     The estimates are whole. With a [publication], only `publication` has them as they may be published.
     """
@@ -40,6 +42,7 @@ class Run:
     estimates: list[Estimates]
     notes: list[str]
     publication: Publication | None = field(default=None, kw_only=True)
+    tests: Sequence[Hypotheses] = field(default=(), kw_only=True)
 
     @property
     def weights(self) -> np.ndarray:
@@ -75,15 +78,18 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
             publication = publishing.published(recipe, estimates, labels)
         if publication:
             notes, labels = [*notes, *publication.notes], {}
+            notes += ["A publication leaves out the tests, which its rules do not protect."] * bool(
+                wave.tests
+            )
         if recipe.report.report:
             outputs.write_report(
                 fit,
                 recipe.report.report,
-                publication or estimates,
+                publication or [*estimates, *wave.tests],
                 labels=labels,
                 **recipe.report.given("title"),
             )
-    return Run(fit, estimates, notes, publication=publication)
+    return Run(fit, estimates, notes, publication=publication, tests=wave.tests)
 
 
 def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wave:
@@ -127,7 +133,7 @@ def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wav
         fit = weighting(sample)
         if resumed:
             resumed.check_replay(weighting, sample, fit, frame)
-        estimates = [estimator(fit) for estimator in estimators]
+        estimates, tests = estimating.results(estimators, fit)
         exported = outputs.exported_replicates(recipe, fit, **place)
 
     if recipe.output.output:
@@ -143,4 +149,4 @@ def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wav
                 f"{recipe.output.output} holds {listing(map(repr, record.changed_columns))} as reported. Estimates "
                 "that steelyard makes from it replay the steps. The standard errors of other programs ignore them."
             )
-    return _Wave(fit, estimates, [*notes, *fit.notes], table, list(roles.by_name))
+    return _Wave(fit, estimates, [*notes, *fit.notes], table, list(roles.by_name), tests=tests)

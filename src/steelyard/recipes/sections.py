@@ -117,6 +117,15 @@ class EstimatesSection(Section):
         tuple[str, str],
         "Also the first domain less the second. With several `by` columns, join their levels with *.",
     )
+    odds_ratios = key(bool, "Also give a logistic regression's odds ratios.")
+    rate_ratios = key(bool, "Also give a Poisson regression's rate ratios.")
+    adjusted_means = key(
+        list[str],
+        "Also give a regression's adjusted means at each level of these predictors, or as in age=20,40.",
+    )
+    joint_test = key(
+        list[str], "Also test that these terms of a regression are all 0. Each is tested alone anyway."
+    )
 
     @property
     def named(self) -> dict[str, list[str]]:

@@ -15,13 +15,14 @@ from matplotlib import style
 
 from steelyard.errors import SteelyardError
 from steelyard.io.atomic import atomic_write
-from steelyard.report import auxiliary, tables, targets
+from steelyard.report import auxiliary, hypotheses, tables, targets
 from steelyard.report import publication as layout
 from steelyard.report.influence import influential
 from steelyard.report.methods import paragraph
 from steelyard.report.plots import plot
 from steelyard.survey.data.wording import Labels, display_names, for_readers, label, percent, rounded
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.estimates.hypotheses import Hypotheses
 from steelyard.survey.publication import disclosure
 from steelyard.survey.publication.disclosure import Withheld
 from steelyard.survey.publication.publication import Publication, texts
@@ -36,14 +37,15 @@ _drawing = threading.Lock()
 def report(
     pipeline: Pipeline,
     path: str | PathLike[str] | None,
-    estimates: Iterable[Estimates] | Publication,
+    given: Iterable[Estimates | Hypotheses] | Publication,
     title: str,
     labels: Mapping[str, str] | None = None,
 ) -> str:
     """See `Sample.report`. `labels` gives, by column, the words to show in place of its name."""
-    publication = estimates if isinstance(estimates, Publication) else None
-    estimates = estimates._estimates if isinstance(estimates, Publication) else list(estimates)
-    _check(pipeline, estimates)
+    publication = given if isinstance(given, Publication) else None
+    results: list[Any] = list(given._estimates if isinstance(given, Publication) else given)
+    _check(pipeline, results)
+    estimates = [table for table in results if isinstance(table, Estimates)]
     labels = texts("labels", labels)
     summary = list(diagnostics.weight_summary(pipeline).rows())
     if publication is None:
@@ -71,6 +73,7 @@ def report(
         headlines=_headlines(pipeline, summary[-1]),
         estimates=grids,
         published=blocks,
+        tests=[hypotheses.grid(table, labels) for table in results if isinstance(table, Hypotheses)],
         response=tables.response(pipeline),
         weights=tables.weights(summary),
         details=None if discreet else _details(pipeline, estimates, withheld, labels),
@@ -102,17 +105,21 @@ def _details(
 
 def _check(pipeline: Pipeline, estimates: Sequence[Any]) -> None:
     for number, table in enumerate(estimates, 1):
-        if not isinstance(table, Estimates):
+        if not isinstance(table, Estimates | Hypotheses):
             raise SteelyardError(
                 t'`estimates` takes results such as fit.total("y"), not {type(table).__name__}.'
             )
-        if not np.array_equal(table.basis.request.pipeline.weights, pipeline.weights):
+        request = table.request if isinstance(table, Hypotheses) else table.basis.request
+        if not np.array_equal(request.pipeline.weights, pipeline.weights):
             raise SteelyardError(
                 t"Item {number} of `estimates` was made with other weights than this report describes. "
                 t"Estimate from the sample that you report on."
             )
-        theirs = table.basis.request.pipeline.values
-        for name in {item.labels["variable"] for item in table.basis.items} & set(pipeline.frame.columns):
+        theirs = request.pipeline.values
+        subjects = (
+            table.rows() if isinstance(table, Hypotheses) else (item.labels for item in table.basis.items)
+        )
+        for name in {subject["variable"] for subject in subjects} & set(pipeline.frame.columns):
             if not np.array_equal(theirs.get(name, []), pipeline.values.get(name, []), equal_nan=True):
                 raise SteelyardError(
                     t"Item {number} of `estimates` was made with other values of {name:column} than this report "

@@ -29,6 +29,7 @@ from steelyard.survey.steps.pipeline import Pipeline
 
 MOST_ROWS = 500
 MOST_ESTIMATES = 2000
+_LEAST_P = 0.001
 _LONGEST_REPEATED = 30  # a longer label, such as a question, stands once above its rows
 _REASONS = {
     Reason.ERROR: "The interval is withheld: with it, that of a withheld estimate could be worked out.",
@@ -169,17 +170,22 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     if headed:
         names, own = names[1:], own[1:]
     rows, footnotes, unit = [], dict[str, int](), unit_of(table)
+    has_tests = "p_value" in table.columns
     has_imputed = "imputed_share" in table.columns and bool(table["imputed_share"].any())
     for row, hidden, reason in zip(table.rows(), withheld.estimate[:most], withheld.reasons.tolist()):
         figures = _figures(row, unit)
         if reason:  # the standard error would give the interval back
             figures = ["" if hidden else figures[0], "", ""]
+        tested = ["" if reason else p_value(row["p_value"])] if has_tests else []
         if note := _REASONS.get(reason) or row["note"]:
             figures[2] += f" [{footnotes.setdefault(for_readers(note), len(footnotes) + 1)}]"
         if headed and row["variable"] != last:
             rows.append([named(last := row["variable"], labels)])
-        words = [named(row[name], labels) if name == "variable" else label(row[name]) for name in names]
-        rows.append([*words, *figures, f"{row['n']:,}"])
+        words = [
+            named(row[name], labels) if name in ("variable", "predictor") else label(row[name])
+            for name in names
+        ]
+        rows.append([*words, *figures, *tested, f"{row['n']:,}"])
         if has_imputed:
             rows[-1].append("" if hidden else f"{row['imputed_share']:.0%}")
     notes = [f"[{number}] {label(note, 600)}" for note, number in footnotes.items()]
@@ -192,10 +198,21 @@ def estimates(table: Estimates, withheld: Withheld, most: int, labels: Labels) -
     if unit == "%":
         notes.append("The SE is in percentage points.")
     headings = [*(name.capitalize() for name in own), *(named(name, labels) for name in by)]
-    headings += ["Estimate", "SE", f"{100 * table.confidence:g}% interval", "n", *["Imputed"] * has_imputed]
+    headings += [
+        "Estimate",
+        "SE",
+        f"{100 * table.confidence:g}% interval",
+        *["p"] * has_tests,
+        "n",
+        *["Imputed"] * has_imputed,
+    ]
     title = opening(table.title)
     title += f" by {columns(by, labels)}" * bool(by) + label(table.condition, 300)
     return Grid(headings, rows, len(names), notes, title)
+
+
+def p_value(value: float) -> str:
+    return "" if np.isnan(value) else "< 0.001" if value < _LEAST_P else f"{value:.3f}"
 
 
 def _figures(row: dict[str, Any], unit: str) -> list[str]:

@@ -13,7 +13,7 @@ from steelyard.survey.steps.pipeline import Pipeline
 
 # By name, in the order of their declaration, which is the order in which a recipe takes them.
 STEPS: dict[str, Callable[..., Pipeline]] = {}
-ESTIMATORS: dict[str, Callable[..., Iterable[Item]]] = {}
+ESTIMATORS: dict[str, Callable] = {}
 
 
 def step[**Options](
@@ -38,21 +38,31 @@ def step[**Options](
 
 def estimator(function: Callable[..., Iterable[Item]]) -> Callable[..., Estimates]:
     """The method also takes the options of `Request`, and gives the function's items as a table."""
+
+    @wraps(function)
+    def table(request: Request, *arguments: Any, **given: Any) -> Estimates:
+        items = request.items(lambda each: function(each, *arguments, **given))
+        return Estimates.of(function.__name__, request, items)
+
+    return analysis(table, "Estimates")
+
+
+def analysis[Result](function: Callable[..., Result], returns: str) -> Callable[..., Result]:
+    """The same for a function that makes its own table, of the class named."""
     ESTIMATORS[function.__name__] = function
     shared = _parameters(Request)
 
     @wraps(function)
-    def method(self: Any, *arguments: Any, **given: Any) -> Estimates:
+    def method(self: Any, *arguments: Any, **given: Any) -> Result:
         check_choices(Request, given)
         check_choices(function, dict(zip(_defaults(function), arguments)) | given)
         request = Request(
             self._pipeline, **{each.name: given.pop(each.name) for each in shared if each.name in given}
         )
-        items = request.items(lambda each: function(each, *arguments, **given))
-        return Estimates.of(function.__name__, request, items)
+        return function(request, *arguments, **given)
 
     method.__doc__ = f"{inspect.getdoc(function)}\n{inspect.getdoc(Request).partition('\n\n')[2]}"  # type: ignore[union-attr]
-    return _shown(method, "Estimates", [*_parameters(function), *shared])
+    return _shown(method, returns, [*_parameters(function), *shared])
 
 
 def _parameters(function: Callable) -> list[inspect.Parameter]:

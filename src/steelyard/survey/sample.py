@@ -35,13 +35,14 @@ from steelyard.survey.data.replicate_weights import ReplicateWeights
 from steelyard.survey.data.sample_data import SampleData
 from steelyard.survey.data.status import Status
 from steelyard.survey.data.table import Table
-from steelyard.survey.estimates import inequality
+from steelyard.survey.estimates import independence, inequality, modelling
 from steelyard.survey.estimates.estimates import Estimates
+from steelyard.survey.estimates.hypotheses import Hypotheses
 from steelyard.survey.estimates.replication import Replication
 from steelyard.survey.estimates.request import Item, Request
 from steelyard.survey.estimates.standardizing import Standard, standardized
 from steelyard.survey.estimates.uncertainty import replicator
-from steelyard.survey.methods import estimator, step
+from steelyard.survey.methods import analysis, estimator, step
 from steelyard.survey.publication.publication import Publication
 from steelyard.survey.steps import (
     calibration,
@@ -207,7 +208,7 @@ class Sample:
         """The share at each level of a column. For a true/false or 1/0 column, the share of true.
 
         y: The columns whose share at each level to estimate.
-        level: Only these levels of the proportions.
+        level: Only these levels of the proportions. For a logistic regression, those that count as 1.
         limits: The kind of limits for proportions, from the textbook's standard error. korn-graubard is R's beta
             method, and nchs also caps the effective sample size at the number of respondents.
         standardize: As for a mean.
@@ -310,6 +311,9 @@ class Sample:
         """
         return (inequality.held(request, name, (0.8, 1), (0, 0.2), ties) for name in names(y))
 
+    regression = analysis(modelling.regression, "Regression")
+    independence = analysis(independence.independence, "Hypotheses")
+
     def posterior(self, function: Callable[[Floats], Any], *, draws: int = DRAWS, rng: Any = 0) -> Floats:
         """Draws of any function of the weights under the paper's weighted Dirichlet posterior, one row each.
 
@@ -378,7 +382,7 @@ class Sample:
         self,
         path: str | PathLike[str] | None = None,
         *,
-        estimates: Estimates | Sequence[Estimates] | Publication = (),
+        estimates: Estimates | Hypotheses | Sequence[Estimates | Hypotheses] | Publication = (),
         title: str = "Weighting report",
         labels: Mapping[str, str] | None = None,
     ) -> str:
@@ -387,7 +391,7 @@ class Sample:
         estimates: tables of estimates, or what `publish` made of them.
         labels: {column: the words that stand for it on the page}.
         """
-        tables = [estimates] if isinstance(estimates, Estimates) else estimates
+        tables = [estimates] if isinstance(estimates, Estimates | Hypotheses) else estimates
         return presenters.report(self._pipeline, path, tables, title, labels)
 
     def plot(self, kind: str = "weights", *, x: str | None = None) -> Any:

@@ -35,6 +35,14 @@ class Domains:
     def by_row(self, values: np.ndarray) -> np.ndarray:
         return values if self.codes is None else values.take(self.codes)
 
+    def rows(self, where: Mask | bool = True) -> list[Ints]:
+        """Those of each domain."""
+        rows = np.flatnonzero(self.inside & where)
+        if self.codes is None:
+            return [rows]
+        rows = rows[np.argsort(self.codes[rows], kind="stable")]
+        return np.split(rows, np.searchsorted(self.codes[rows], np.arange(1, self.count)))
+
     def size(self, weights: Floats) -> Floats:
         """The sum of the weights."""
         return self.dot(weights, self.ones)

@@ -70,6 +70,10 @@ class Estimand:
         False  # whether linearisation is to stand in for the robust method
     )
 
+    corrects_itself: ClassVar[bool] = (
+        False  # whether its influence holds all that the robust method would add
+    )
+
     def value(self, weights: Floats) -> Floats:
         """The estimate in each domain, or NaN where there is none."""
         raise NotImplementedError
@@ -99,6 +103,14 @@ class Estimand:
     def unsupported(self, evidence: Evidence) -> tuple[Mask, str] | None:
         """Any domains for which no interval can be given, with the reason."""
         return None
+
+    def degrees_of_freedom(self, of_design: Floats) -> Floats:
+        """Those of its variance, in each domain."""
+        return of_design
+
+    def fewest(self, answers: Floats) -> Floats:
+        """Of each domain's answers, how few the estimate could give away together."""
+        return answers
 
     def limits_described(self, method: str) -> str | None:
         """A sentence for the report, if the limits are not the usual ones."""

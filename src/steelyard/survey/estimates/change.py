@@ -285,6 +285,7 @@ class Change(Estimates):
         parts: Sequence[Figures] = (),
         coefficients: Floats | None = None,
         counts: Floats | None = None,
+        null: float = 0,
     ) -> None:
         self.waves, self.coefficients, self._pairing = waves, coefficients, pairing
         blanks = np.sum([side.picked(side.table["missing"], 0) for side in waves.sides], axis=0)
@@ -298,7 +299,9 @@ class Change(Estimates):
         imputed = waves.imputed_shares()
         if imputed is not None and coefficients is not None:
             imputed = ((coefficients != 0) * imputed).max(axis=1)
-        super().__init__(kind, waves.sides[1].table.basis, labels, figures, n, blanks, imputed)
+        later = waves.sides[1].table
+        statistics = figures.t_statistics(null, later.confidence)
+        super().__init__(kind, later.basis, labels, figures, n, blanks, imputed, statistics=statistics)
         added = {"df": {name: part.estimate for name, part in zip(("before", "after"), parts)}}
         added["missing"] = {"n_both": both.astype(int)}
         self.columns = {
@@ -326,11 +329,15 @@ class Change(Estimates):
     def members(self, row: int) -> Mask:
         raise SteelyardError("A change rests on the rows of two samples. Ask each wave's table for its own.")
 
-    def _combined(self, kind: str, labels: dict[str, Any], values: Floats, derivatives: Floats) -> Estimates:
+    def _combined(
+        self, kind: str, labels: dict[str, Any], values: Floats, derivatives: Floats, null: float = 0
+    ) -> Estimates:
         usable = np.where(np.isfinite(derivatives).all(axis=1, keepdims=True), derivatives, 0)
         coefficients = usable if self.coefficients is None else usable @ self.coefficients
         *counts, df = np.array([self.waves.behind(row) for row in coefficients]).T
         figures = functions.combined(
             self.basis.assessment, self._figures, self._covariance, values, derivatives, df
         )
-        return Change(kind, self.waves, labels, figures, coefficients=coefficients, counts=np.array(counts))
+        return Change(
+            kind, self.waves, labels, figures, coefficients=coefficients, counts=np.array(counts), null=null
+        )

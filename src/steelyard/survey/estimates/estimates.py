@@ -1,9 +1,10 @@
 """A table of estimates, with their covariance and functions of them."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from steelyard.errors import SteelyardError, unknown
 from steelyard.numerics.core.arrays import Floats, Mask, chunks
 from steelyard.numerics.estimands.proportion import Proportion
 from steelyard.numerics.variance.covariance import Combined, Covariance
+from steelyard.numerics.variance.significance import p_values
+from steelyard.survey.data import checks
 from steelyard.survey.data.levels import match
 from steelyard.survey.data.margins import Margin
 from steelyard.survey.data.table import Table
@@ -21,7 +24,7 @@ from steelyard.survey.estimates.uncertainty import Assessment, Figures
 MOST_CELLS = 400_000_000  # in a covariance matrix, or in contributions by estimates
 _COLUMNS_AT_ONCE = 256
 _OWN_COLUMNS = {"variable", "level", "share", "estimate", "se", "lower", "upper", "cv", "df", "deff", "n"}
-_OWN_COLUMNS |= {"missing", "imputed_share", "variance", "note"}
+_OWN_COLUMNS |= {"missing", "imputed_share", "variance", "note", "p_value"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,11 @@ class Estimates(Table):
     """One row for each variable and domain.
 
     Every column of figures is also an attribute: a number for one row without domains, and else an array.
+    Differences and other functions have a `p_value`, which is under 1 less the confidence level exactly when the
+    interval leaves out the null value.
     """
+
+    _null: ClassVar[float | None] = None  # that every row is tested against, if any
 
     def __init__(
         self,
@@ -56,7 +63,10 @@ class Estimates(Table):
         n: Floats,
         missing: Floats,
         imputed_share: Floats | None = None,
+        *,
+        statistics: Floats | None = None,
     ) -> None:
+        """`statistics` are the rows' |t|, if they are tested against other values than the class's."""
         self.kind, self.basis, self.confidence, self._figures = (
             kind,
             basis,
@@ -66,6 +76,10 @@ class Estimates(Table):
         self._labels = labels
         columns = labels | {name: getattr(figures, name) for name in ("estimate", "se", "lower", "upper")}
         columns["cv"] = figures.se / np.where(figures.estimate != 0, np.abs(figures.estimate), np.nan)
+        if statistics is None and self._null is not None:
+            statistics = figures.t_statistics(self._null, self.confidence)
+        if statistics is not None:
+            self._statistics, columns["p_value"] = statistics, p_values(statistics, figures.df)
         columns |= {
             "df": figures.df,
             "deff": figures.deff,
@@ -80,7 +94,7 @@ class Estimates(Table):
         super().__init__(columns)
 
     @classmethod
-    def of(cls, kind: str, request: Request, items: Sequence[Item]) -> Estimates:
+    def of(cls, kind: str, request: Request, items: Sequence[Item]) -> Self:
         if not items:
             raise SteelyardError("There is nothing to estimate: name a column.")
         estimands = [item.estimand for item in items]
@@ -90,7 +104,12 @@ class Estimates(Table):
         n = np.concatenate([estimand.domains.respondents for estimand in estimands])
         missing = np.concatenate([item.missing for item in items])
         basis = Basis(request, items, assessment)
+        cls._explain(basis)
         return cls(kind, basis, labels, assessment.figures, n, missing, basis.imputed_shares())
+
+    @classmethod
+    def _explain(cls, basis: Basis) -> None:
+        """A subclass may add to the figures' notes."""
 
     @property
     def by(self) -> list[str]:
@@ -127,15 +146,16 @@ class Estimates(Table):
     @property
     def title(self) -> str:
         """What its rows are, as in a sentence."""
-        *functions_of, kind = self.kind.split()
+        *functions_of, kind = re.split(r"(?<= in )|(?<= of )", self.kind)
         estimand = self.basis.items[0].estimand
-        return " ".join([*functions_of, kind if type(estimand) is Proportion else estimand.title])
+        return "".join(
+            [*functions_of, kind if type(estimand) is Proportion or " " in kind else estimand.title]
+        )
 
     @property
     def condition(self) -> str:
         """What follows its title if it is for a subpopulation, such as " where age >= 18"."""
-        part = self.basis.request.pipeline.subpopulation
-        return "" if part is None else f" where {part.text}"
+        return self.basis.request.condition
 
     @cached_property
     def keys(self) -> list[tuple]:
@@ -194,16 +214,20 @@ class Estimates(Table):
         )
         return None if deviations is None else self["estimate"] + deviations
 
-    def transform(self, function: Callable[[Floats], Any], *, name: str = "function") -> Estimates:
+    def transform(
+        self, function: Callable[[Floats], Any], *, name: str = "function", null: float = 0
+    ) -> Estimates:
         """Estimates of a smooth function of the rows, by the delta method.
 
         `function` takes the array of estimates, and gives a number, several, or a dict of them by name.
+        `p_value` tests that it equals `null`, which for a ratio would be 1.
         """
+        null = checks.between("null", null, -np.inf, np.inf)
         names, values, derivatives = functions.evaluated(function, self._figures)
         if not len(values):
             raise SteelyardError("The function gave no values.")
         names = names or ([name] if len(values) == 1 else [f"{name} {place}" for place in range(len(values))])
-        return self._combined(f"function of {self.kind}", {"variable": names}, values, derivatives)
+        return self._combined(f"function of {self.kind}", {"variable": names}, values, derivatives, null)
 
     def difference(self, first: Any, second: Any) -> Estimates:
         """One domain's estimate less another's, allowing for their covariance.
@@ -229,13 +253,33 @@ class Estimates(Table):
             f"difference in {self.kind}", labels, values, np.kron(np.eye(len(items)), signs)
         )
 
-    def _combined(self, kind: str, labels: dict[str, Any], values: Floats, derivatives: Floats) -> Estimates:
+    def _own_df(self, coefficients: Floats, of_design: Floats) -> Floats | None:
+        """The degrees of freedom of functions of the estimands, if a subclass knows them."""
+        return None
+
+    @property
+    def _derived(self) -> type[Estimates]:
+        """The class of its functions."""
+        return Estimates
+
+    def _combined(
+        self, kind: str, labels: dict[str, Any], values: Floats, derivatives: Floats, null: float = 0
+    ) -> Estimates:
         basis, assessment = self.basis, self.basis.assessment
         usable = np.where(np.isfinite(derivatives).all(axis=1, keepdims=True), derivatives, 0)
         coefficients = usable if basis.coefficients is None else usable @ basis.coefficients
         behind = [functions.respondents_behind(assessment, row) for row in coefficients]
         df = np.concatenate([assessment.degrees_of_freedom(domains)[1] for domains in behind])
-        figures = functions.combined(assessment, self._figures, self._covariance, values, derivatives, df)
+        own = self._own_df(coefficients, df)
+        figures = functions.combined(
+            assessment,
+            self._figures,
+            self._covariance,
+            values,
+            derivatives,
+            df if own is None else own,
+            df_is_final=own is not None,
+        )
         figures.deff[:] = [
             functions.design_effect(assessment, *each) for each in zip(coefficients, behind, figures.se**2)
         ]
@@ -245,20 +289,26 @@ class Estimates(Table):
         missing = np.minimum(missing, blanks[:, -1].max()) if basis.request.margin else missing
         n = np.concatenate([domains.respondents for domains in behind])
         basis = Basis(basis.request, basis.items, assessment, coefficients)
-        return Estimates(kind, basis, labels, figures, n, missing, basis.imputed_shares())
+        statistics = figures.t_statistics(null, self.confidence)
+        return self._derived(
+            kind, basis, labels, figures, n, missing, basis.imputed_shares(), statistics=statistics
+        )
 
 
 def label_columns(
-    subjects: Sequence[dict[str, Any]], by: Sequence[str] = (), levels: Sequence[tuple] = ((),)
+    subjects: Sequence[dict[str, Any]],
+    by: Sequence[str] = (),
+    levels: Sequence[tuple] = ((),),
+    taken: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The labels of a table with a row for each subject and domain."""
+    """The labels of a table with a row for each subject and domain. `taken` names further columns of its own."""
     columns: dict[str, Any] = {
         name: [each[name] for each in subjects for _ in levels] for name in subjects[0]
     }
     if "share" in columns:
         columns["share"] = np.array(columns["share"])
     for name, cells in zip(by, zip(*levels)):
-        columns[f"by_{name}" if name in _OWN_COLUMNS or name in subjects[0] else name] = list(cells) * len(
+        columns[f"by_{name}" if name in {*_OWN_COLUMNS, *taken, *subjects[0]} else name] = list(cells) * len(
             subjects
         )
     return columns

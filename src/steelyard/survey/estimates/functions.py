@@ -46,11 +46,16 @@ def combined(
     value: Floats,
     derivatives: Floats,
     df: Floats,
+    *,
+    df_is_final: bool = False,
 ) -> Figures:
-    """The figures of functions with these values and derivatives, by the delta method."""
+    """The figures of functions with these values and derivatives, by the delta method.
+
+    Unless `df` is final, it is the design's, and the robust method carries the parts' own caution over.
+    """
     smooth = np.isfinite(derivatives).all(axis=1)
     derivatives = np.where(smooth[:, None], derivatives, 0)
-    if assessment.method in ("robust", "posterior"):
+    if assessment.method in ("robust", "posterior") and not df_is_final:
         own = Spread(parts.se, parts.df, parts.below, parts.above)
         spread = delta.combined_spread(covariance, derivatives, own, df, assessment.confidence)
     else:

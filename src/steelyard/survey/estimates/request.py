@@ -115,6 +115,17 @@ class Request:
             for cell in request.levels
         ]
 
+    @property
+    def condition(self) -> str:
+        """The end of a title, for a subpopulation."""
+        part = self.pipeline.subpopulation
+        return "" if part is None else f" where {part.text}"
+
+    @property
+    def groupings(self) -> list[Request]:
+        """Requests without margins, which between them go through the `levels` once."""
+        return [self] if self.margin is None else list(self._groupings.values())
+
     def items(self, estimator: Callable[[Request], Iterable[Item]]) -> list[Item]:
         """An estimator's items, in the order of the table's rows. It never sees a request with margins."""
         if self.margin is None:
@@ -179,7 +190,7 @@ class Request:
             )
         return ~predicted
 
-    def _having(self, present: Mask, columns: list[str], missing: str) -> tuple[Domains, Floats]:
+    def having(self, present: Mask, columns: list[str], missing: str) -> tuple[Domains, Floats]:
         """The respondents with a value, and the number without one in each domain."""
         domains = self._respondents
         if not (blank := domains.inside & ~present).any():
@@ -207,7 +218,7 @@ class Request:
             answers = self._answers(y)
             present, donated = (present, y) if answers is None else (present & answers, None)
             sources = sources if answers is None else {}
-        domains, blanks = self._having(present, list(fields.values()), missing)
+        domains, blanks = self.having(present, list(fields.values()), missing)
         inside = None if domains.inside.all() else domains.inside
         arrays = {
             field: frame.numbers(name) if inside is None else frame.numbers(name, inside) * inside
@@ -237,7 +248,7 @@ class Request:
         """The proportion at each level of a column, or at those named. A 1/0 column has only the level 1."""
         column, present = self.pipeline.frame.coded(y), ~self.pipeline.frame.blank(y)
         answers = self._answers(y)
-        domains, blanks = self._having(present if answers is None else present & answers, [y], "skip")
+        domains, blanks = self.having(present if answers is None else present & answers, [y], "skip")
         donated = y if y in self.pipeline.imputed and answers is None else None
         # A subpopulation has the levels of the whole sample, as a domain does, unless it was chosen by them.
         part, anywhere = self.pipeline.subpopulation, self.pipeline.data.status.respondent & present

@@ -21,6 +21,7 @@ from steelyard.numerics.variance.covariance import (
     WithItemErrors,
 )
 from steelyard.numerics.variance.posterior import posterior_spread, with_imputation
+from steelyard.numerics.variance.significance import t_statistics
 from steelyard.survey.data import checks
 from steelyard.survey.data.replicate_weights import NAMED_METHODS
 from steelyard.survey.estimates import imputed
@@ -78,6 +79,17 @@ class Figures:
             (self.least, self.most), self.estimate, self.estimate + self.below, self.estimate + self.above
         )
         self.lower[usable], self.upper[usable] = (limit[usable] for limit in limits)
+
+    def t_statistics(self, null: Floats | float, confidence: float) -> Floats:
+        """|t| for the null value, on the scale of the limit towards it. NaN where the interval is absent or a point.
+
+        A bound that cut the limit short counts only if it alone rules the null value out.
+        """
+        distance = self.estimate - null
+        reach = np.where(distance > 0, -self.below, self.above)
+        cut = np.where(distance > 0, self.estimate - self.lower, self.upper - self.estimate)
+        reach = np.where((cut < np.abs(distance)) == (reach < np.abs(distance)), reach, cut)
+        return t_statistics(distance, np.where(self.lower < self.upper, reach, np.nan), self.df, confidence)
 
     def withhold(self, where: Mask, reason: str, *, keep_se: bool = False) -> None:
         if where.any():
@@ -248,6 +260,7 @@ class Assessment:
         centre = value if proxy is estimand else proxy.value(weights)
         influence = self._followed[len(self._plain)].linearised(weights, centre)
         clusters, df = self.degrees_of_freedom(domains)
+        df = estimand.degrees_of_freedom(df)
         plain = np.full(domains.count, np.nan)
         if self._reason is not None:
             spread = Spread.symmetric(plain, df, confidence)
@@ -263,7 +276,7 @@ class Assessment:
         else:
             scores = pipeline.linearization.scores(influence, domains)
             plain = scores.variance
-            if self.method == "robust":
+            if self.method == "robust" and not estimand.corrects_itself:
                 spread = pipeline.robust.spread(proxy, centre, influence, scores, df, confidence)
             else:
                 spread = Spread.symmetric(plain, df, confidence)

@@ -116,7 +116,8 @@ def _by_itself(term: Term, rows: Ints, rules: Rules, contributor: Ints | None) -
                 why[(beyond == 0) & (level > 0) & (level < least)] = Reason.LIMIT
         for beyond, level in _tails(estimand, figures.estimate[rows]):
             why[(beyond + level < least) & np.isfinite(figures.estimate[rows])] = Reason.EXTREME
-    why[(domains.respondents > 0) & (answers < least)] = Reason.SENSITIVE
+    exposed = (answers < least) | ((estimand.fewest(answers) < least) & np.isfinite(figures.estimate[rows]))
+    why[(domains.respondents > 0) & exposed] = Reason.SENSITIVE
     return why
 
 
