@@ -6,3 +6,5 @@ from typing import Any
 report: Callable[..., str]
 plot: Callable[..., Any]
 workbook: Callable[..., None]
+banner_workbook: Callable[..., None]
+questionnaire: Callable[..., Any]

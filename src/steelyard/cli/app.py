@@ -31,6 +31,7 @@ Each command has its own --help."""
 SUMMARIES = {
     "weight": "Write a sample's file with its final weights.",
     "estimate": "Estimate, with standard errors that reflect the weighting.",
+    "banner": "Write a topline of every question, and banner tables with significance letters.",
     "targets": "Write a targets file from a population, or a template from a sample.",
     "simulate": "Measure weighting recipes on a known population, or draw one sample.",
     "demo": "Sample a skewed population, weight it, and print the estimates beside the truth.",

@@ -8,7 +8,7 @@ from steelyard.cli import options, printing
 from steelyard.cli.flags import NO_FLAGS, flags_of
 from steelyard.io.atomic import check_destination
 from steelyard.io.formats import format_of
-from steelyard.recipes.sections import PublicationSection, ReportSection
+from steelyard.recipes.sections import BannerSection, PublicationSection, ReportSection
 lazy from steelyard.recipes.changes import earlier_recipe
 lazy from steelyard.recipes.estimating import nothing_to_estimate
 lazy from steelyard.recipes.publishing import check_apart
@@ -62,6 +62,7 @@ def estimate(
     recipe = options.recipe_of(file, flags)
     if recipe.sample and not recipe.estimates:
         raise nothing_to_estimate()
+    recipe = replace(recipe, banner=BannerSection())
     spared = [*recipe.inputs, *filter(None, [recipe.output.output])]
     if recipe.output.output:  # the files of a weighting run are left as they are
         publication = recipe.publication

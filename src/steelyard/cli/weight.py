@@ -64,7 +64,13 @@ def weight(
     saved = flags.section(options.RecipeFilesSection).save_recipe
     written = [
         path
-        for path in (recipe.output.output, recipe.report.report, recipe.publication.tables, saved)
+        for path in (
+            recipe.output.output,
+            recipe.banner.output,
+            recipe.report.report,
+            recipe.publication.tables,
+            saved,
+        )
         if path
     ]
     printing.notes(run.notes)

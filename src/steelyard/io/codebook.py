@@ -24,6 +24,9 @@ class Codebook:
     display_formats: dict[str, str] = field(default_factory=dict)
     display_widths: dict[str, int] = field(default_factory=dict)
     measures: dict[str, str] = field(default_factory=dict)
+    response_sets: dict[str, Any] = field(
+        default_factory=dict
+    )  # SPSS's multiple-response sets, by their names
     # The names of counts that stand for months, quarters and the like. They serve as value labels.
     periods: dict[str, dict[float, str]] = field(default_factory=dict)
     # Columns as the program stores them, where ours differ: dates as counts, and tags among the numbers.

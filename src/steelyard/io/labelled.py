@@ -93,6 +93,7 @@ def read_labelled(path: Path, *, encoding: str | None, catalogue: Path | None) -
         display_formats={name: form for name, form in meta.original_variable_types.items() if form},
         display_widths=meta.variable_display_width,
         measures=meta.variable_measure,
+        response_sets=meta.mr_sets or {},
         periods={name: named for name, named in named_counts.items() if named},
         raw=raw,
     )

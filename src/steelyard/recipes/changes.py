@@ -13,7 +13,13 @@ from steelyard.recipes import documents, migrations
 from steelyard.recipes.columns import Roles
 from steelyard.recipes.estimating import nothing_to_estimate
 from steelyard.recipes.record import record_path
-from steelyard.recipes.sections import ChangeSection, OutputSection, ReportSection, VarianceSection
+from steelyard.recipes.sections import (
+    BannerSection,
+    ChangeSection,
+    OutputSection,
+    ReportSection,
+    VarianceSection,
+)
 from steelyard.recipes.specification import Specification
 from steelyard.recipes.wording import located
 from steelyard.survey.data.ids import WaveError
@@ -41,6 +47,7 @@ def earlier_recipe(recipe: Specification) -> Specification | None:
         estimates=recipe.estimates,
         variance=variance,
         change=ChangeSection(since=section.since, id=section.earlier_id or section.id),
+        banner=BannerSection(),
         output=OutputSection(),
         report=ReportSection(),
         publication=recipe.publication,  # for the column of contributors

@@ -11,6 +11,7 @@ from steelyard.errors import Message, Option, SteelyardError
 from steelyard.io.contents import DataFile
 from steelyard.recipes import modelling
 from steelyard.recipes.columns import Roles, as_read
+from steelyard.recipes.keys import Section
 from steelyard.recipes.sections import ESTIMATORS, EstimatesSection
 from steelyard.recipes.targets_file import CROSS
 from steelyard.recipes.text_forms import assignments, number, parts
@@ -78,7 +79,7 @@ def add_roles(estimates: Sequence[EstimatesSection], roles: Roles) -> None:
         own.add("number", *_ratios(asked))
         own.add("level", *_standard(asked))
         modelling.add_roles(asked, own)
-        for name in [name for name in own.by_name if name not in _assigned(asked)]:
+        for name in [name for name in own.by_name if name not in new_columns(asked)]:
             roles.by_name.setdefault(name, set()).update(own.by_name[name])
 
 
@@ -110,7 +111,7 @@ def _as_read(
     return list(zip(*(as_read(table, frame, name, levels) for name, levels in zip(columns, zip(*cells)))))
 
 
-def _assigned(asked: EstimatesSection) -> dict[str, str]:
+def new_columns(asked: Section) -> dict[str, str]:
     """The SQL of each new column. Only the first = ends its name."""
     found = {}
     for item in asked.assign or []:
@@ -121,10 +122,10 @@ def _assigned(asked: EstimatesSection) -> dict[str, str]:
     return found
 
 
-def add_expression_roles(estimates: Sequence[EstimatesSection], roles: Roles, table: DataFile) -> None:
+def add_expression_roles(estimates: Sequence[Section], roles: Roles, table: DataFile) -> None:
     """Note the columns that `where` and `assign` read. Only the file can tell a column's name from SQL."""
     for asked in estimates:
-        assigned = _assigned(asked)
+        assigned = new_columns(asked)
         if taken := [name for name in assigned if table.matches(name)]:
             raise SteelyardError(
                 t"{table.path} already has a column {taken[0]:column}. `assign` needs a new name."
@@ -156,7 +157,7 @@ def estimators(
                 call = Estimator(
                     method,
                     shared | arguments,
-                    _assigned(asked),
+                    new_columns(asked),
                     asked.where,
                     is_test=method == "independence",
                 )

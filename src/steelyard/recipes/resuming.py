@@ -184,7 +184,7 @@ def _from_steps(recipe: Specification, record: Record, path: Path) -> Resumption
 def guard_final_weights(recipe: Specification, weighting: Weighting, path: Path) -> list[str]:
     """No standard error ignores, unannounced, steps that the weights may have been through. Gives any note."""
     design = recipe.design
-    has_variances = recipe.estimates or recipe.output.replicate_weights
+    has_variances = recipe.estimates or recipe.banner.given() or recipe.output.replicate_weights
     if not (design.weight and has_variances) or recipe.variance.replicates:
         return []
     if name_key(design.weight) == WEIGHT_COLUMN and not design.fixed_weights:

@@ -11,6 +11,7 @@ from steelyard.io.atomic import together
 from steelyard.io.contents import DataFile
 from steelyard.io.tables import read_table
 from steelyard.recipes import (
+    banner,
     changes,
     design,
     estimating,
@@ -25,6 +26,7 @@ from steelyard.recipes.record import Record
 from steelyard.recipes.specification import Specification
 from steelyard.recipes.weighting import Weighting
 from steelyard.recipes.wording import located
+from steelyard.survey.banner.tables import BannerTables
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.estimates.hypotheses import Hypotheses
 from steelyard.survey.publication.publication import Publication
@@ -43,6 +45,7 @@ class Run:
     notes: list[str]
     publication: Publication | None = field(default=None, kw_only=True)
     tests: Sequence[Hypotheses] = field(default=(), kw_only=True)
+    banner: BannerTables | None = field(default=None, kw_only=True)
 
     @property
     def weights(self) -> np.ndarray:
@@ -62,6 +65,7 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
     place = {"workers": workers, "executor": executor}
     earlier = changes.earlier_recipe(recipe)
     outputs.check_destinations(recipe, overwrite, earlier.inputs if earlier else [])
+    banner.check(recipe, earlier.inputs if earlier else [])
     with together():
         if earlier:
             with changes.about_earlier_wave():
@@ -89,7 +93,7 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
                 labels=labels,
                 **recipe.report.given("title"),
             )
-    return Run(fit, estimates, notes, publication=publication, tests=wave.tests)
+    return Run(fit, estimates, notes, publication=publication, tests=wave.tests, banner=wave.banner)
 
 
 def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wave:
@@ -112,11 +116,13 @@ def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wav
     roles.add_keys(recipe.publication)
     roles.add("number", resumed.record.column if resumed else None)
     table = read_table(path, columns=roles.by_name, **recipe.reading.given())
-    estimating.add_expression_roles(recipe.estimates, roles, table)
+    estimating.add_expression_roles([*recipe.estimates, recipe.banner], roles, table)
     outputs.check_new_columns(recipe, table, overwrite)
     replicate_columns = variances.replicate_columns(recipe.variance, table, recipe.design.weight)
     roles.add("number", replicate_columns)
     frame = roles.frame(table)
+    if questions := recipe.banner.given() and banner.Questions.of(table, frame, list(roles.by_name)):
+        frame = questions.frame
 
     # Levels were typed as labels or as codes. From here on they are as the frame has them.
     weighting, matched_design = weighting.matched(table, frame), design.matched(recipe.design, table, frame)
@@ -134,6 +140,8 @@ def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wav
         if resumed:
             resumed.check_replay(weighting, sample, fit, frame)
         estimates, tests = estimating.results(estimators, fit)
+        tables = questions.tabulated(recipe.banner, fit, variance) if questions else None
+        notes += tables.notes if tables else []
         exported = outputs.exported_replicates(recipe, fit, **place)
 
     if recipe.output.output:
@@ -149,4 +157,4 @@ def _wave(recipe: Specification, place: dict[str, Any], overwrite: bool) -> _Wav
                 f"{recipe.output.output} holds {listing(map(repr, record.changed_columns))} as reported. Estimates "
                 "that steelyard makes from it replay the steps. The standard errors of other programs ignore them."
             )
-    return _Wave(fit, estimates, [*notes, *fit.notes], table, list(roles.by_name), tests=tests)
+    return _Wave(fit, estimates, [*notes, *fit.notes], table, list(roles.by_name), tests=tests, banner=tables)

@@ -186,6 +186,17 @@ class PublicationSection(Section):
     _publication = keys_of(publication.publish)
 
 
+class BannerSection(Section):
+    output = key(Path, "Where to write the tables, as an .xlsx workbook.")
+    title = key(str, "The workbook's title.")
+    _banner = keys_of(Sample.banner)
+    where = EstimatesSection.entries["where"]
+    assign = key(list[str], "New columns for the tables, in SQL, as in 'senior = age >= 65'.")
+    codebook = key(
+        Path, "Labels from another file: SPSS, Stata, or a table with the columns variable, code and label."
+    )
+
+
 class StepSection(Section):
     """One call of a further step: any step but those of [nonresponse] and [[calibration]].
 

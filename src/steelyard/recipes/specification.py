@@ -10,6 +10,7 @@ from steelyard.recipes.keys import Section
 from steelyard.recipes.sections import (
     FROM_POPULATION,
     FURTHER_STEPS,
+    BannerSection,
     CalibrationSection,
     ChangeSection,
     DesignSection,
@@ -45,6 +46,7 @@ class Specification:
     calibration: list[CalibrationSection] = field(default_factory=list)
     estimates: list[EstimatesSection] = field(default_factory=list)
     change: ChangeSection = field(default_factory=ChangeSection)
+    banner: BannerSection = field(default_factory=BannerSection)
     variance: VarianceSection = field(default_factory=VarianceSection)
     output: OutputSection = field(default_factory=OutputSection)
     report: ReportSection = field(default_factory=ReportSection)
@@ -55,7 +57,7 @@ class Specification:
     def inputs(self) -> list[Path]:
         """The files that a run reads."""
         sources = [path for step in self.calibration for path in (step.targets, step.population)]
-        sources += [self.change.since, *(self.change.registers or ())]
+        sources += [self.banner.codebook, self.change.since, *(self.change.registers or ())]
         return [path for path in (self.sample, self.reading.catalogue, *sources) if path]
 
     @property
@@ -73,7 +75,16 @@ class Specification:
         """This recipe, with the options that are set in `other` in place of its own."""
         merged: dict[str, Any] = {
             name: getattr(self, name).under(getattr(other, name))
-            for name in ("reading", "design", "change", "variance", "output", "report", "publication")
+            for name in (
+                "reading",
+                "design",
+                "banner",
+                "change",
+                "variance",
+                "output",
+                "report",
+                "publication",
+            )
         }
         for name in FURTHER_STEPS:
             merged[name] = _repeated_under(getattr(self, name), getattr(other, name))

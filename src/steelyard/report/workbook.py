@@ -28,6 +28,8 @@ _INK, _SOFT, _ACCENT, _RULE, _SHADE = "#1D2733", "#56616D", "#17629B", "#C5CDD5"
 # Widths are in characters, and heights in points.
 _LABEL_WIDTHS, _FIGURE_WIDTHS, _TEXT_WIDTH = (12, 48), (9, 24), 72
 _PORTRAIT_WIDTH, _LANDSCAPE_WIDTH = 95, 190  # what a page holds, the latter when shrunk by a quarter
+_DENSE_WIDTHS, _DENSE_PAGE_WIDTH = (7, 24), 280  # at which a page shrinks to about a half
+_PORTRAIT_HEIGHT, _LANDSCAPE_HEIGHT, _LANDSCAPE_UNSHRUNK = 690, 490, 145  # what both A4 and Letter hold
 _LINE, _TALLEST_ROW = 13.5, 409
 _MOST_FROZEN = 200  # a taller heading would leave a small screen no room to scroll
 _MOST_BREAKS = 1023  # Excel's limit
@@ -42,6 +44,7 @@ class Cell:
     bold: bool = False
     italic: bool = False
     soft: bool = False  # in grey
+    accent: bool = False  # in colour
     shaded: bool = False
     ruled: bool = False  # with a line above it
     indent: int = 0
@@ -66,11 +69,15 @@ class Block:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Grids below one another, which share their columns' widths. `paged` prints each on a page of its own."""
+    """Grids below one another, which share their columns' widths. `paged` prints each on a page of its own.
+
+    A `dense` sheet has many short figures: its columns are narrow, and it shrinks further to fit a page's width.
+    """
 
     name: str
     blocks: Sequence[Block]
     paged: bool = False
+    dense: bool = False
 
 
 def write(path: FilePath, sheets: Sequence[Sheet], *, title: str, notes: Sequence[str] = ()) -> None:
@@ -85,7 +92,7 @@ def write(path: FilePath, sheets: Sequence[Sheet], *, title: str, notes: Sequenc
         styles = _Styles(book)
         contents, links = _Page(book.add_worksheet(CONTENTS), styles, [16, _TEXT_WIDTH + 6]), []
         for sheet, name in zip(sheets, _names(sheets)):
-            page = _Page(book.add_worksheet(name), styles, _widths(sheet.blocks))
+            page = _Page(book.add_worksheet(name), styles, _widths(sheet), dense=sheet.dense)
             starts = page.fill(sheet)
             links += [(name, row, block.title) for row, block in zip(starts, sheet.blocks) if block.title]
         contents.list_contents(title, links, notes)
@@ -129,8 +136,9 @@ def _length(cell: Cell) -> int:
     return len(f"{size:,.0f}") + 1 + len(cell.format.partition(";")[0].lstrip("#,0"))
 
 
-def _widths(blocks: Sequence[Block]) -> list[float]:
+def _widths(sheet: Sheet) -> list[float]:
     """Wide enough for each figure and each word of a heading. Long labels wrap."""
+    blocks, figures = sheet.blocks, _DENSE_WIDTHS if sheet.dense else _FIGURE_WIDTHS
     labels = max((block.labels for block in blocks), default=1)
     needed = [0] * max(map(_breadth, blocks), default=1)
     for block in blocks:
@@ -142,7 +150,7 @@ def _widths(blocks: Sequence[Block]) -> list[float]:
             least = max(len(text) // 3, *map(len, text.split() or [""])) // cell.span + 1
             for spanned in range(column, column + cell.span):
                 needed[spanned] = max(needed[spanned], least)
-    limits = [_LABEL_WIDTHS if column < labels else _FIGURE_WIDTHS for column in range(len(needed))]
+    limits = [_LABEL_WIDTHS if column < labels else figures for column in range(len(needed))]
     return [min(max(width + 2, least), most) for width, (least, most) in zip(needed, limits)]
 
 
@@ -167,7 +175,7 @@ class _Styles:
 class _Page:
     """A sheet as it is filled from the top. Excel fits no height to merged cells, so all heights are worked out."""
 
-    def __init__(self, sheet: Any, styles: _Styles, widths: list[float]) -> None:
+    def __init__(self, sheet: Any, styles: _Styles, widths: list[float], *, dense: bool = False) -> None:
         self.sheet, self.styles, self.widths, self.row, self.height = sheet, styles, widths, 0, 0.0
         while sum(widths) < _TEXT_WIDTH:  # room for the titles and notes of a narrow grid
             widths.append(_FIGURE_WIDTHS[0])
@@ -177,15 +185,17 @@ class _Page:
         sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
         sheet.set_margins(0.5, 0.5, 0.6, 0.7)
         sheet.set_footer("&L&8&A&R&8&P / &N")
-        sheet.fit_to_pages(math.ceil(sum(widths) / _LANDSCAPE_WIDTH), 0)
+        self.across = math.ceil(sum(widths) / (_DENSE_PAGE_WIDTH if dense else _LANDSCAPE_WIDTH))
+        sheet.fit_to_pages(self.across, 0)
         if sum(widths) > _PORTRAIT_WIDTH:
             sheet.set_landscape()
 
     def fill(self, sheet: Sheet) -> list[int]:
         """Write the grids, and give the row at which each starts."""
-        starts = []
+        starts, tops = [], []
         for block in sheet.blocks:
             starts.append(self.row)
+            tops.append(self.height)
             self._paragraph(block.title, 12, bold=True, font_color=_ACCENT)
             self._paragraph(block.subtitle, 10, font_color=_SOFT)
             top = self.row
@@ -202,9 +212,22 @@ class _Page:
             for note in block.notes:
                 self._paragraph(note, 9, font_color=_SOFT)
             self._advance(_LINE)
-        if sheet.paged:
-            self.sheet.set_h_pagebreaks(starts[1 : _MOST_BREAKS + 1])
+        breaks = starts[1:] if sheet.paged else list(self._breaks(starts, tops))
+        self.sheet.set_h_pagebreaks(breaks[:_MOST_BREAKS])
         return starts
+
+    def _breaks(self, starts: list[int], tops: list[float]) -> Iterator[int]:
+        """The rows at which a grid starts that the end of a page would cut."""
+        width, page_top = sum(self.widths) / self.across, 0.0
+        room = (
+            _LANDSCAPE_HEIGHT * max(width / _LANDSCAPE_UNSHRUNK, 1)
+            if sum(self.widths) > _PORTRAIT_WIDTH
+            else _PORTRAIT_HEIGHT
+        )
+        for row, top, bottom in zip(starts, tops, [*tops[1:], self.height]):
+            if row and bottom - page_top > room:
+                page_top = top
+                yield row
 
     def list_contents(self, title: str, links: list[tuple[str, int, str]], notes: Sequence[str]) -> None:
         self._paragraph(title, 16, bold=True, font_color=_ACCENT)
@@ -224,7 +247,7 @@ class _Page:
         """The labels stay on the screen and on each page. So does the header, if the sheet has no other."""
         if alone and block.header:
             self.sheet.repeat_rows(top, self.row - 1)
-        if block.labels and sum(self.widths) > _LANDSCAPE_WIDTH:
+        if block.labels and self.across > 1:
             self.sheet.repeat_columns(0, block.labels - 1)
         rows = self.row if alone and self.height <= _MOST_FROZEN else 0
         columns = block.labels if sum(self.widths) > _PORTRAIT_WIDTH else 0
@@ -250,7 +273,7 @@ class _Page:
                 indent=cell.indent,
                 bold=cell.bold or heading,
                 italic=cell.italic,
-                font_color=cell.soft and _SOFT,
+                font_color=_ACCENT if cell.accent else cell.soft and _SOFT,
                 bg_color=(cell.shaded or heading) and _SHADE,
                 valign=heading and "bottom",
                 top=int(cell.ruled),

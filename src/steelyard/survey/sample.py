@@ -18,6 +18,7 @@ from steelyard.numerics.estimands.quantile import Quantile
 from steelyard.numerics.estimands.ratio import Ratio
 from steelyard.numerics.estimands.total import Total
 from steelyard.numerics.variance.posterior import DRAWS, draw_weights
+from steelyard.survey.banner import tabulation
 from steelyard.survey.data import checks
 from steelyard.survey.data.declarations import (
     FlagColumn,
@@ -332,6 +333,9 @@ class Sample:
         return np.array([function(each * self._pipeline.counted) for each in drawn])
 
     # Output
+
+    banner = tabulation.banner
+    topline = tabulation.topline
 
     def replicate_weights(self, method: str | Replication = "bootstrap") -> ReplicateWeights:
         """Weights for each replicate, with every step replayed, for use here or in other programs."""

@@ -43,6 +43,11 @@ class Robust:
     def _sizes(self) -> Sizes | None:
         return Sizes.of(self.columns, self.linearization)
 
+    @property
+    def is_proportional(self) -> bool:
+        """Whether V over V0 is the same for every outcome that was not imputed."""
+        return self._sizes is None and not self._leverage.lone.any()
+
     def spread(
         self,
         estimand: Estimand,

@@ -1,0 +1,1 @@
+"""The pollster's tables: a topline of every question, and banner tables."""
