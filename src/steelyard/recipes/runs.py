@@ -64,8 +64,8 @@ def run(recipe: Specification, *, workers: int | None, executor: Any, overwrite:
         raise SteelyardError("Name the sample's file: first after the command, or as `sample` in a recipe.")
     place = {"workers": workers, "executor": executor}
     earlier = changes.earlier_recipe(recipe)
-    outputs.check_destinations(recipe, overwrite, earlier.inputs if earlier else [])
     banner.check(recipe, earlier.inputs if earlier else [])
+    outputs.check_destinations(recipe, overwrite, earlier.inputs if earlier else [])
     with together():
         if earlier:
             with changes.about_earlier_wave():
