@@ -90,7 +90,10 @@ def test_the_default_test_of_two_by_two_is_that_of_the_covariance():
     centred = [df[name].to_numpy() - np.average(df[name], weights=df["w"]) for name in ("man", "binomial")]
     fit = sample(df=df.with_columns(product=np.prod(centred, axis=0)))
     mean = fit.mean("product", variance="linearization")
-    expected = 2 * stats.t.sf(abs(mean.estimate) / mean.se, mean.df)
+    leverage = df.group_by("psu", "h").agg(pl.sum("w") / df["w"].sum())
+    share, of_stratum = leverage["w"].to_numpy(), leverage.select(pl.sum("w").over("h"))["w"].to_numpy()
+    shown = np.average(1 - (share - of_stratum / 6) * 6 / 5, weights=share**2)
+    expected = 2 * stats.t.sf(abs(mean.estimate) / mean.se * shown**0.5, mean.df)
     assert fit.independence("sex", "binomial").p_value == pytest.approx(expected)
 
 

@@ -8,6 +8,7 @@ of their means,
 
 R's survey package makes the scores uncorrelated under p. They then grow without bound as a cell empties. The robust
 method does so under e, as the null hypothesis has it, and X is then exactly the sum of their squared means.
+It also takes off the bias of tr V^2, which for a Wishart V on m degrees of freedom is ((tr V)^2 + tr V^2) / m.
 """
 
 import numpy as np
@@ -30,7 +31,13 @@ def _expected(shares: Floats) -> Floats:
     return np.outer(shares.sum(axis=1), shares.sum(axis=0))
 
 
-def rao_scott(shares: Floats, covariance: Floats, df: float) -> FTest:
+def rao_scott(shares: Floats, covariance: Floats, df: float, *, unbiased: bool) -> FTest:
     expected, trace = _expected(shares), float(covariance.trace())
     first = trace**2 / float((covariance**2).sum())
+    if unbiased and df > 1:
+        first = (
+            float(np.clip(((df + 1) * first - 2) / (df - first), 1, len(covariance)))
+            if first < df
+            else len(covariance)
+        )
     return FTest(float(((shares - expected) ** 2 / expected).sum()) / trace, first, first * max(df, 1))

@@ -41,6 +41,17 @@ class FTest:
         return float(f_tail(self.statistic, self.df1, self.df2))
 
 
+def joint_df(of_wishart: float, of_design: float, q: int) -> float:
+    """The degrees of freedom for Hotelling's test of q estimates, from those that match their covariance's variance.
+
+    A cluster that swells the covariance also swells the estimates, so unequal clusters cost less than that match says:
+    with 30, its 5% test rejects 1 to 3%. So only (q + 1) / 2q of the loss against the design counts. That share was
+    chosen by simulation, for q from 2 to 8, and is checked by benchmarks/rejections.py.
+    """
+    share = (q + 1) / (2 * q)
+    return 1 / (share / of_wishart + (1 - share) / max(of_design, 1))
+
+
 def wald(estimates: Floats, covariance: Floats, df: float, *, hotelling: bool) -> FTest | None:
     """The test that q estimates are all 0, or None if the covariance has too few degrees of freedom for so many.
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from steelyard.errors import Message, SteelyardError
 from steelyard.numerics.core.arrays import Floats, compact, sums
+from steelyard.numerics.estimands.estimand import Estimand
 from steelyard.numerics.estimands.ratio import Mean
 from steelyard.numerics.variance.leverage import Leverage
 from steelyard.numerics.variance.rao_scott import interaction_scores, rao_scott
 from steelyard.numerics.variance.significance import FTest
 from steelyard.numerics.variance.small_sample import calibration_shortfall
+from steelyard.numerics.variance.units import Units
 from steelyard.survey.data.declarations import Key, LevelColumns
 from steelyard.survey.data.frame import names
 from steelyard.survey.estimates.answered import Answered, note_of_imputation
@@ -57,10 +59,12 @@ def _tests(request: Request, pair: tuple[str, str], answered: Answered, method: 
     pipeline, domains = request.pipeline, answered.domains
     tables, scores = _scored(request, pair, answered, under_null=method == "robust")
     if len(scores):
-        # The robust method's allowances are for totals. Only that for the calibration's leverage applies here.
+        # The robust method's allowances are for totals. Only those for leverage apply here.
         variance = "linearization" if method == "robust" else request.variance
         assessment = Assessment(pipeline, [Mean(domains, y) for y in scores], variance, request.confidence)
-        factor = calibration_shortfall(Leverage(pipeline.linearization)) if method == "robust" else 1
+        factor = (
+            _shortfall(request, assessment.estimands[0]) if method == "robust" else np.ones(domains.count)
+        )
         covariance, figures = assessment.covariance(), assessment.figures
     for domain, table in enumerate(tables):
         if isinstance(table, Message):
@@ -74,8 +78,22 @@ def _tests(request: Request, pair: tuple[str, str], answered: Answered, method: 
             yield FTest(), "No test: the table has no sampling error."
         else:
             chosen = 1.0 * (np.arange(len(figures.se))[:, None] == rows)
-            test = rao_scott(shares, factor * covariance.times(chosen)[rows], figures.df[rows[0]])
+            test = rao_scott(
+                shares,
+                factor[domain] * covariance.times(chosen)[rows],
+                figures.df[rows[0]],
+                unbiased=method == "robust",
+            )
             yield test, note_of_imputation(request, pair) or figures.notes[rows[0]]
+
+
+def _shortfall(request: Request, mean: Estimand) -> Floats:
+    """By domain: a mean's variance over the linearised one, from its leverage or the calibration's if greater."""
+    linearization = request.pipeline.linearization
+    leverage, domains, own = Leverage(linearization), mean.domains, mean.leverage(linearization.weights)
+    assert own is not None
+    of_mean = Units(linearization.design, domains).shortfall(own, np.sqrt(leverage.due) * domains.ones)
+    return np.maximum(of_mean, calibration_shortfall(leverage))
 
 
 def _scored(

@@ -13,9 +13,9 @@ from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.estimands.coefficient import AdjustedMean, OfModel
 from steelyard.numerics.estimands.glm import BINOMIAL, POISSON, Family
 from steelyard.numerics.estimands.model import Model
-from steelyard.numerics.variance.significance import FTest, wald
+from steelyard.numerics.variance.significance import FTest, joint_df, wald
 from steelyard.survey.data.frame import names
-from steelyard.survey.data.levels import match
+from steelyard.survey.data.levels import float_levels, match
 from steelyard.survey.estimates import terms
 from steelyard.survey.estimates.answered import note_of_imputation
 from steelyard.survey.estimates.estimates import Basis, Estimates
@@ -178,7 +178,7 @@ class Regression(FromModel):
             raise SteelyardError(
                 t"{predictor:column} is numeric, so give the numbers at which to fix it with `at`."
             )
-        return [(value, float(value)) for value in wanted]
+        return list(zip(float_levels(np.array(wanted, float)), map(float, wanted)))
 
     def test(self, *tested: Any) -> Hypotheses:
         """Wald's F test that all the coefficients of some terms are 0. With none named, each term has its own test.
@@ -225,11 +225,12 @@ class Regression(FromModel):
             return FTest(self._statistics[row] ** 2, 1, figures.df[row]), figures.notes[row]
         chosen = 1.0 * (rows[:, None] == np.arange(len(self)))
         place, domain = (int(each[0]) for each in assessment.locate(rows))
-        df = self._degrees_of_freedom(
-            chosen, assessment.degrees_of_freedom(self._estimands[place].domains)[1][domain]
+        of_design = assessment.degrees_of_freedom(self._estimands[place].domains)[1][domain]
+        df, is_corrected = self._degrees_of_freedom(chosen, of_design), self.model.correct is not None
+        df = joint_df(df, of_design, len(rows)) if is_corrected else df
+        test = wald(
+            figures.estimate[rows], self._covariance.times(chosen.T)[rows], df, hotelling=is_corrected
         )
-        covariance = self._covariance.times(chosen.T)[rows]
-        test = wald(figures.estimate[rows], covariance, df, hotelling=self.model.correct is not None)
         if test is None:
             return (
                 FTest(),
