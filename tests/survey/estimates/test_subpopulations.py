@@ -83,7 +83,8 @@ def test_blanks_empty_filters_and_later_steps():
         assert fit.where("gaps > 1").mean("y").n == (firms()["gaps"] > 1).sum()
     assert fit.where("(gaps > 1) IS NOT FALSE").mean("y").n == (firms()["gaps"] > 1).fill_null(True).sum()
     with pytest.warns(sy.SteelyardWarning, match="Did you mean 'North'"):
-        fit.where("region IN ('East', 'north')")
+        fit.where("region IN ('East', 'Nort')")
+    assert fit.where("region = 'north '").mean("y").n == (firms()["region"] == "North").sum()
     with pytest.raises(sy.SteelyardError, match="no respondent where keep"):
         fit.where("keep").where("NOT keep")
     with pytest.raises(sy.SteelyardError, match="cannot follow where"):
@@ -230,6 +231,13 @@ def test_outputs_say_which_subpopulation(tmp_path, estimated):
     keys = """total = ["z"]\nassign = ["z = Y - x", "e = region = 'East'"]\nwhere = "keep AND e" """
     chosen = df.filter(pl.col("keep") & (pl.col("region") == "East"))
     assert estimated(tmp_path / "firms.csv", keys) == pytest.approx([(chosen["y"] - chosen["x"]).sum()])
+
+
+def test_the_report_withholds_a_subpopulation_that_leaves_out_one_respondent():
+    fit = declared(firms())
+    nearly = fit.where(np.arange(120) != 3).total("y")
+    assert "Withheld" in fit.report(estimates=[fit.total("y"), nearly])
+    assert "Withheld" not in fit.report(estimates=[fit.total("y"), fit.where("keep").total("y")])
 
 
 def test_a_simulation_takes_filters_in_its_estimates():

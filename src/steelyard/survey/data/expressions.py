@@ -19,6 +19,7 @@ lazy import polars as pl
 from steelyard.errors import Message, SteelyardError, listing, unknown
 from steelyard.survey.data import checks
 from steelyard.survey.data.frame import Frame
+from steelyard.survey.data.levels import match
 
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<text>'(?:[^']|'')*')"""
@@ -99,7 +100,7 @@ class Expression:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(each.text for each in self._tokens if each.kind == "column"))
 
-    def evaluate(self, frame: Frame) -> pl.Series:
+    def evaluate(self, frame: Frame, *, warn: bool = True) -> pl.Series:
         """Its value in every row, with null where that is unknown."""
         for name in self.columns:
             if name not in frame.columns:
@@ -110,7 +111,7 @@ class Expression:
         table = pl.DataFrame(
             {"row": np.zeros(len(frame), np.int8)} | {alias[name]: _series(frame, name) for name in alias}
         )
-        sql = " ".join(_spelled(each, alias) for each in self._tokens)
+        sql = " ".join(_spelled(each, alias) for each in self._with_levels(frame, warn))
         try:
             values = table.sql(f"SELECT row, ({sql}) AS value FROM self")["value"]
         except pl.exceptions.PolarsError as error:
@@ -119,33 +120,40 @@ class Expression:
             return values.cast(pl.Float64).fill_nan(None)
         return values
 
-    def check_levels(self, frame: Frame) -> None:
-        """polars compares text with anything, so a mistyped level, or a code in its place, would just never be met."""
-        for name, operator, value in self._comparisons():
+    def _with_levels(self, frame: Frame, warn: bool) -> list[_Token]:
+        """With each level as its column spells it. polars would take a wrong one, or a code, as just never met."""
+        tokens = list(self._tokens)
+        for name, operator, place in self._comparisons():
             levels = [] if frame.is_numeric(name) else frame.coded(name).levels
             if not (levels := [level for level in levels if isinstance(level, str)]):
                 continue
-            if value.kind == "number":
+            if tokens[place].kind == "number":
                 raise self._error(
                     t"{name:column} holds text, not numbers. Give its levels: {listing(map(repr, levels))}."
                 )
-            if operator in _ORDERINGS and levels != sorted(levels):
-                raise self._error(
-                    t"{operator} would take the levels of {name:column} in the alphabet's order. List them with IN."
-                )
-            if operator not in _ORDERINGS and (level := value.text[1:-1].replace("''", "'")) not in levels:
-                checks.warn(t"{unknown(t'level of {name:column}:', level, levels)} No row has it.")
+            if operator in _ORDERINGS:
+                if levels != sorted(levels):
+                    raise self._error(
+                        t"{operator} would take the levels of {name:column} by the alphabet. List them with IN."
+                    )
+                continue
+            typed = tokens[place].text[1:-1].replace("''", "'")
+            if (found := match([typed], levels, t"{name:column}")[0]) >= 0:
+                tokens[place] = _Token("text", "'" + levels[found].replace("'", "''") + "'")
+            elif warn:
+                checks.warn(t"{unknown(t'level of {name:column}:', typed, levels)} No row has it.")
+        return tokens
 
-    def _comparisons(self) -> Iterator[tuple[str, str, _Token]]:
-        """The column, the operator and each constant in the forms `column = 1` and `column IN ('a', 'b')`."""
+    def _comparisons(self) -> Iterator[tuple[str, str, int]]:
+        """The column, the operator and each constant's place in the forms `column = 1` and `column IN ('a', 'b')`."""
         column = operator = None
-        for token in self._tokens:
+        for place, token in enumerate(self._tokens):
             if token.kind == "column":
                 column, operator = token.text, None
             elif token.text in ("=", "==", "!=", "<>", "IN", "NOT", *_ORDERINGS):
                 operator = token.text
             elif column and operator and token.kind in ("text", "number"):
-                yield column, operator, token
+                yield column, operator, place
                 column = column if operator == "IN" else None
             elif not (operator == "IN" and token.text in "(,"):
                 column = None

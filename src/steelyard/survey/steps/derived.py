@@ -40,8 +40,7 @@ def assign(pipeline: Pipeline, name: str, values: Any) -> Pipeline:
         _warn_of_unknown_origin(pipeline, name, column)
         return _with_column(pipeline, name, column)
     expression = Expression(values)
-    column = _evaluated(expression, pipeline.frame)
-    expression.check_levels(pipeline.frame)
+    column = _evaluated(expression, pipeline.frame, warn=True)
     imputed = [
         each for each in expression.columns if each in pipeline.imputed and pipeline.imputed[each].any()
     ]
@@ -78,8 +77,8 @@ def assign(pipeline: Pipeline, name: str, values: Any) -> Pipeline:
     )
 
 
-def _evaluated(expression: Expression, frame: Frame) -> Frame:
-    return one_column(expression.evaluate(frame), frame, "The expression")
+def _evaluated(expression: Expression, frame: Frame, *, warn: bool = False) -> Frame:
+    return one_column(expression.evaluate(frame, warn=warn), frame, "The expression")
 
 
 def _with_column(pipeline: Pipeline, name: str, column: Frame) -> Pipeline:

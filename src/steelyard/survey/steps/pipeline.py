@@ -112,7 +112,10 @@ class Pipeline:
     @cached_property
     def removed(self) -> Values:
         """What winsorizing took from the columns in which it treated anything."""
-        return {name: part for step in self.steps for name, part in step.removed.items() if part.any()}
+        found: dict[str, Floats] = {}
+        for step in self.steps:
+            found |= {name: found.get(name, 0) + part for name, part in step.removed.items() if part.any()}
+        return found
 
     @cached_property
     def untreated(self) -> Values:

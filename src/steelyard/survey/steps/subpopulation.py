@@ -32,7 +32,6 @@ def where(pipeline: Pipeline, condition: Any) -> Pipeline:
         expression = Expression(condition)
         source, name = one_column(expression.evaluate(frame), frame, "The condition"), VALUE
         columns, text = tuple(expression.columns), condition.strip()
-        expression.check_levels(frame)
     subject = Message(t"The condition {text!r}" if isinstance(condition, str) else "The condition")
     candidates = pipeline.counted
     inside = _truth(source, name, candidates, subject)
