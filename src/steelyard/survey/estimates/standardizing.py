@@ -63,7 +63,7 @@ def standardized(request: Request, items: Iterable[Item], standard: Standard | N
         own["domains"] = replace(crude.domains, inside=crude.domains.inside & grouped)
         own["known"] = Known(others=crude.known.others)  # no population has the standard's make-up
         yield Item(
-            item.labels | {"standardized_by": ", ".join(map(str, columns))},
+            item.labels | {"standard": ", ".join(map(str, columns))},
             _KINDS[type(crude)](**own, groups=groups, shares=reduce(np.outer, shares).ravel()),
             item.missing + crude.domains.dot(crude.domains.ones, 1.0 * blank),
         )
