@@ -137,6 +137,18 @@ def test_the_correction_and_its_degrees_of_freedom_equal_their_dense_formulas(st
         assert model.df[place] == pytest.approx(min(form.trace() ** 2 / (form @ form).trace(), 15 - 15 / n))
 
 
+def test_a_joint_test_of_equal_clusters_is_hotellings():
+    """Each cluster holds each level once, so the coefficients are means of the clusters' own differences."""
+    y = np.random.default_rng(0).normal(size=(12, 4))
+    df = pl.DataFrame({"y": y.ravel(), "g": list("abcd") * 12, "c": np.arange(12).repeat(4)})
+    differences = y[:, 1:] - y[:, :1]
+    mean = differences.mean(axis=0)
+    f = 12 * mean @ np.linalg.solve(np.cov(differences.T), mean) * (12 - 3) / (3 * 11)
+    assert_allclose(
+        figures(sy.Sample(df, cluster="c").regression("y", "g").test()), [f, 3, 9, stats.f.sf(f, 3, 9)]
+    )
+
+
 def test_the_intercept_of_a_simple_random_sample_is_students_mean():
     model = sy.Sample(DF.head(12)).regression("gaussian")
     assert model.p_value == pytest.approx(stats.ttest_1samp(DF["gaussian"][:12], 0).pvalue)

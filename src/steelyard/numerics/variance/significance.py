@@ -13,6 +13,8 @@ from steelyard.numerics.core.arrays import Floats
 from steelyard.numerics.core.constraints import whitening
 from steelyard.numerics.estimands.intervals import student
 
+_MOST_RECOVERED = 2  # beyond this times a test's degrees of freedom, the design's clusters play no part in it
+
 
 def f_tail(statistic: Floats | float, first: Floats | float, second: Floats | float) -> Floats:
     """The chance that F exceeds the statistic. Its second degrees of freedom may be infinite."""
@@ -44,12 +46,13 @@ class FTest:
 def joint_df(of_wishart: float, of_design: float, q: int) -> float:
     """The degrees of freedom for Hotelling's test of q estimates, from those that match their covariance's variance.
 
-    A cluster that swells the covariance also swells the estimates, so unequal clusters cost less than that match says:
-    with 30, its 5% test rejects 1 to 3%. So only (q + 1) / 2q of the loss against the design counts. That share was
-    chosen by simulation, for q from 2 to 8, and is checked by benchmarks/rejections.py.
+    For samples of clusters only. A large cluster swells the estimates along with their covariance, so unequal clusters
+    cost less than that match says: with 30, its 5% test rejects 1 to 3%. So only (q + 1) / 2q of the loss against the
+    design counts. That share and its limit were chosen by simulation, for q from 2 to 8. benchmarks/rejections.py
+    checks them on other samples.
     """
-    share = (q + 1) / (2 * q)
-    return 1 / (share / of_wishart + (1 - share) / max(of_design, 1))
+    share, most = (q + 1) / (2 * q), min(max(of_design, 1), _MOST_RECOVERED * of_wishart)
+    return 1 / (share / of_wishart + (1 - share) / most)
 
 
 def wald(estimates: Floats, covariance: Floats, df: float, *, hotelling: bool) -> FTest | None:

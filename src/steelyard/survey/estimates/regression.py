@@ -225,9 +225,12 @@ class Regression(FromModel):
             return FTest(self._statistics[row] ** 2, 1, figures.df[row]), figures.notes[row]
         chosen = 1.0 * (rows[:, None] == np.arange(len(self)))
         place, domain = (int(each[0]) for each in assessment.locate(rows))
-        of_design = assessment.degrees_of_freedom(self._estimands[place].domains)[1][domain]
+        clusters, of_design = (
+            each[domain] for each in assessment.degrees_of_freedom(self._estimands[place].domains)
+        )
         df, is_corrected = self._degrees_of_freedom(chosen, of_design), self.model.correct is not None
-        df = joint_df(df, of_design, len(rows)) if is_corrected else df
+        if is_corrected and clusters < self["n"][rows[0]]:
+            df = joint_df(df, of_design, len(rows))
         test = wald(
             figures.estimate[rows], self._covariance.times(chosen.T)[rows], df, hotelling=is_corrected
         )
