@@ -27,6 +27,7 @@ _SET_FORM = Message("`sets` 'news=tv,radio,web'")
 # Quotes must outlast the first splits, since they are around single names.
 _NET = re.compile(r'((?:"[^"]*"|[^:"])+):((?:"[^"]*"|[^="])+)=(.+)', re.DOTALL)
 _SET = re.compile(r"([^=]+)=(.+)", re.DOTALL)
+_PLAIN_CODE = r"^(?:-?(?:0|[1-9][0-9]{0,8})(?:\.0)?)?$"
 _WEIGHT = re.compile(r"weight|wgt|\bwt", re.IGNORECASE)
 
 
@@ -59,6 +60,7 @@ class Questions:
     @classmethod
     def of(cls, table: DataFile, frame: pl.DataFrame, used: list[str]) -> Questions:
         """`used` are the columns that `frame` has from the file, under the names that the run gives them."""
+        table = replace(table, roles={})  # which decide how a column is written to the weighted file
         names = {table.find(name): name for name in used}
         columns, remarks, unreadable = {name: frame[name] for name in used}, {}, {}
         for column in table.columns:
@@ -128,8 +130,12 @@ def _answers(table: DataFile, column: str) -> pl.Series:
         )
     if table.labels(column):
         return numbers.stripped(cells) if cells.dtype == pl.String else cells
-    # A copy of the roles, which decide how a column is written to the weighted file.
-    return Roles({column: {"level"}}).frame(replace(table, roles={}))[column]
+    is_plain = cells.dtype == pl.String and not (
+        table.missing_numbers or table.decimal or column in table.number_cells
+    )
+    if is_plain and cells.unique().str.contains(_PLAIN_CODE).all():  # as most are, and far quicker to read
+        return cells.cast(pl.Float64, strict=False)
+    return Roles({column: {"level"}}).frame(table)[column]
 
 
 def _nets(section: BannerSection) -> dict[Any, dict[str, Any]]:

@@ -94,6 +94,15 @@ def test_text_is_ordered_by_its_meaning(expected):
     assert in_order(topline({"q": cycled(*expected[::-1])})) == expected
 
 
+def test_stray_spaces_make_no_answer_of_their_own():
+    assert shares(topline({"q": cycled("Red", " Red", "Blue", " ", "Blue")})) == {"Red": 0.5, "Blue": 0.5}
+
+
+def test_a_set_that_nobody_answered_is_left_out():
+    tables = topline({"q": cycled(1, 2), "a": [None] * N, "b": [None] * N}, sets={"s": ["a", "b"]})
+    assert set(tables["question"]) == {"q"} and "'s' (blank)" in tables.notes[0]
+
+
 def test_a_declared_order_is_kept():
     order = ["Red", "Amber", "Green"]
     values = cycled(*order)

@@ -102,5 +102,7 @@ class CrossedMeans(Estimand):
         """For each outcome in turn, its mean in every column."""
         members = self.columns.members
         weighted = csr_array((weights[members.indices], members.indices, members.indptr), members.shape)
+        if self.y.shape[1] > self.columns.count:  # an array is then quicker, and smaller than y
+            weighted = weighted.toarray()
         sizes = (weighted @ self.bases)[:, self.base_of]
         return np.where(sizes != 0, divide(weighted @ self.y, sizes), np.nan).T.ravel()

@@ -133,10 +133,14 @@ class Reader:
         answers = [self._answer(name, code, labels[code]) for code in shown]
         place_of = {code: place for place, code in enumerate(shown)}
         index = np.full(len(column.levels), -1)
+        unlabelled: dict[str, int] = {}  # by their text, in which stray spaces make no difference
         for place, level in levels.items():
-            index[place] = place_of[code_of[level]] if level in code_of else len(answers)
-            if level not in code_of:
-                answers.append(self._answer(name, level, None))
+            if level in code_of:
+                index[place] = place_of[code_of[level]]
+                continue
+            answer = self._answer(name, level, None)
+            index[place] = unlabelled.setdefault(answer.label, len(answers))
+            answers += [answer] * int(index[place] == len(answers))
         return _ordered(Answers(name, answers, np.where(self.rows, index[column.codes], -1)))
 
     def _amounts(self, name: str, values: Floats, labels: Mapping[Any, str]) -> Answers | None:

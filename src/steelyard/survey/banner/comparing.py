@@ -28,6 +28,7 @@ from steelyard.survey.estimates.uncertainty import Assessment, method_df, replic
 
 # Replicates are weighted once for each batch of questions, which has at most so many values and so many cells.
 _BATCH_VALUES, _BATCH_CELLS = 20_000_000, 10_000
+_BASES_KEPT = 4  # with their corrections: the first few, which most questions share, and the latest
 _USUAL_ANSWERS = 5  # to a question, for the choice between matrix products and a pass for each cell
 
 
@@ -68,6 +69,7 @@ class Comparer:
         self.replicates = replicator(self.pipeline, request.variance)
         self.method: str = str(request.variance) if self.replicates is None else self.replicates.method
         self.notes: list[str] = list(filter(None, [self.pipeline.data.lone_reason]))
+        self._by_base: dict[bytes, list[tuple[Proportion, Spread]]] = {}
 
     def __call__(self, tables: Iterable[Outcomes]) -> Iterator[Compared]:
         for batch in self._batches(tables):
@@ -153,21 +155,34 @@ class Comparer:
         se = np.sqrt(variance)
         return np.nan_to_num(divide(between, se[..., self.columns.first] * se[..., self.columns.second]))
 
+    def _corrections(self, base: Mask, df: Floats) -> list[tuple[Proportion, Spread]]:
+        """For each classification: a share, and the robust spread that it would have with a plain variance of 1."""
+        if (key := np.packbits(base).tobytes()) not in self._by_base:
+            if len(self._by_base) >= _BASES_KEPT:
+                del self._by_base[list(self._by_base)[-1]]
+            none, found = np.zeros(len(base)), []
+            for domains, place in zip(self.columns.within(base), self.columns.places):
+                share, zero = Proportion(domains, none), np.zeros(domains.count)
+                unit = Scores(none, none, zero + 1, zero, zero)
+                spread = self.pipeline.robust.spread(
+                    share, zero, Influence(none), unit, df[place], self.request.confidence
+                )
+                found.append((share, spread))
+            self._by_base[key] = found
+        return self._by_base[key]
+
     def _robust(self, outcomes: Outcomes, value: Floats, plain: _Plain, df: Floats) -> Spread:
-        """The correction of a share's variance is a factor that depends on its column alone."""
+        """The correction of a share's variance is a factor that depends on its column and its base alone."""
         weights, confidence = self.pipeline.weights, self.request.confidence
-        none, of_targets = np.zeros(len(weights)), np.broadcast_to(plain.of_targets, value.shape)
-        parts = []
-        for domains, place in zip(self.columns.within(outcomes.base), self.columns.places):
-            share, zero, shares = Proportion(domains, none), np.zeros(domains.count), value[:, place]
-            unit = Scores(none, none, zero + 1, zero, zero)
-            factor = self.pipeline.robust.spread(share, zero, Influence(none), unit, df[place], confidence)
-            variance = factor.se**2 * (plain.variance - of_targets)[:, place] + of_targets[:, place]
-            spread = Spread.symmetric(variance, factor.df, confidence)
+        of_targets, parts = np.broadcast_to(plain.of_targets, value.shape), []
+        for (share, unit), place in zip(self._corrections(outcomes.base, df), self.columns.places):
+            variance = unit.se**2 * (plain.variance - of_targets)[:, place] + of_targets[:, place]
+            spread, shares = Spread.symmetric(variance, unit.df, confidence), value[:, place]
+            census = np.zeros(len(unit.df), bool)
             se, lower, upper = share.limits(
-                Evidence(weights, shares, shares, spread, "robust", confidence, zero > 0)
+                Evidence(weights, shares, shares, spread, "robust", confidence, census)
             )
-            parts.append((se, factor.df, lower - shares, upper - shares))
+            parts.append((se, unit.df, lower - shares, upper - shares))
         return Spread(*map(np.hstack, zip(*parts)))
 
     def _estimands(self, outcomes: Outcomes, row: int, groups: Sequence[Domains]) -> list[Estimand]:

@@ -70,13 +70,15 @@ class Selection:
             if name in passed_over:
                 continue
             if name in sets:
-                yield self._with_nets(self._of_set(name))
+                question = self._of_set(name)
             elif (found := self._answers(name) if name in named else self._screened(name)) is not None:
                 question = self._single(found)
-                if question.base.any():
-                    yield self._with_nets(question)
-                else:
-                    self.skipped.setdefault("blank", []).append(name)
+            else:
+                continue
+            if question.base.any():
+                yield self._with_nets(question)
+            else:
+                self.skipped.setdefault("blank", []).append(name)
 
     def _single(self, found: Answers) -> Question:
         """An imputed prediction counts in a mean, but is no answer."""

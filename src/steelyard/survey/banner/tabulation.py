@@ -94,7 +94,9 @@ def banner(
     if questions is not None:
         questions = [*names(questions), *(sets or ())]
     if not (chosen := list(selection.questions(questions, exclude))):
-        raise SteelyardError(Message("There is no question to tabulate. ", *selection.notes[:1]))
+        raise SteelyardError(
+            Message("There is no question to tabulate.", *(t" {n}" for n in selection.notes[:1]))
+        )
     part = request.pipeline.subpopulation
     where = f" where {part.text}" if part else ""
     comparer = Comparer(request, layout.columns)
@@ -145,4 +147,6 @@ def _hashable(by: Any) -> Any:
 
 def topline(self: Any, questions: Names | None = None, **options: Any) -> BannerTables:
     """Each question's percentages or mean among all respondents. It takes the options of `banner`."""
-    return banner(self, questions, by=None, **options)
+    if "by" in options:
+        raise SteelyardError("A topline has only the total. For `by`, use the method banner.")
+    return banner(self, questions, **options)
