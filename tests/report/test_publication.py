@@ -144,5 +144,5 @@ def test_a_wide_table_is_continued_on_the_page(firms):
     sample = sy.Sample(firms, weight="w")
     table = sample.total("sales", by=["industry", "region"], margins=True)
     page = sample.report(estimates=sy.publish(table, show=["se", "interval"]))
-    assert page.count("Table 1, continued") == 1
+    assert page.count("Table 1. Continued") == 1
     assert page.count("Withheld to keep") == 1

@@ -34,7 +34,7 @@ def test_a_grid_has_its_title_header_formats_and_notes(tmp_path):
     assert sheet.column_dimensions["B"].width > len("1,000,000,000,000")
     contents = book["Contents"]
     assert [row for row in contents.values if any(row)] == [("Tables", None), ("One", "Smokers"), ("N", None)]
-    assert contents["B3"].hyperlink.location == "'One'!A1"
+    assert contents["A3"].hyperlink.location == "'One'!A1"
 
 
 @pytest.mark.parametrize("text", ["=1+1", "{=A1}", "http://example.org", "<r>x</r>", "007", "@a", "&P"])
@@ -53,7 +53,7 @@ def test_sheets_get_names_that_excel_allows(tmp_path):
     book = written(tmp_path, *(Sheet(name, [Block("T", [], [["a", 1]])]) for name in names))
     assert book.sheetnames[1:6] == ["a_b", "A_B (2)", "contents (2)", "History (2)", "Sheet"]
     assert book.sheetnames[6:8] == ["x" * 31, "x" * 27 + " (2)"]
-    assert book["Contents"]["B10"].hyperlink.location == "'it''s'!A1"
+    assert book["Contents"]["A10"].hyperlink.location == "'it''s'!A1"
 
 
 def test_a_failure_leaves_the_old_file(tmp_path):

@@ -57,7 +57,11 @@ def report(
         withheld, grids, blocks = (
             publication._withheld,
             [],
-            list(layout.blocks(replace(publication, labels=labels), _WIDEST)),
+            [
+                block
+                for table in layout.blocks(replace(publication, labels=labels), _WIDEST)
+                for block in table
+            ],
         )
     # Classes, targets, changed values, plots and influential units are sums or single values that nothing protects.
     discreet = publication is not None and publication.withholds

@@ -11,7 +11,6 @@ from operator import itemgetter
 from typing import Any
 
 from steelyard.io.atomic import FilePath
-from steelyard.io.workbooks import MAX_SHEET_COLUMNS
 from steelyard.report import methods, workbook
 from steelyard.report.workbook import Block, Cell, Row, Sheet
 from steelyard.survey.data.margins import Margin
@@ -22,6 +21,7 @@ from steelyard.survey.publication.quality import UNRELIABLE
 from steelyard.survey.steps import diagnostics
 
 _MOST_ACROSS = 24  # more levels than this run down the page
+_WIDEST = 14  # columns of figures that fit across a sheet of paper
 _EMPTY = "–"
 _LONGEST_NOTE = 2000
 _HEADINGS = {"estimate": "Estimate", "se": "SE", "cv": "CV", "lower": "Lower", "upper": "Upper", "n": "n"}
@@ -40,19 +40,20 @@ def save(publication: Publication, path: FilePath) -> None:
     pipeline = estimates[0].basis.request.pipeline
     final = list(diagnostics.weight_summary(pipeline).rows())[-1]
     described = methods.paragraph(pipeline, estimates, final, publication.labels)
-    sheets = [Sheet(f"Table {number}", [block]) for number, block in enumerate(blocks(publication), 1)]
+    tables = blocks(publication, _WIDEST)
+    sheets = [Sheet(f"Table {number}", table) for number, table in enumerate(tables, 1)]
     workbook.write(
         path, sheets, title=label(publication.title, 300), notes=[described, *publication.footnotes]
     )
 
 
-def blocks(publication: Publication, widest: int = MAX_SHEET_COLUMNS) -> Iterator[Block]:
-    """A table with more than `widest` columns of figures is continued in further blocks."""
+def blocks(publication: Publication, widest: int) -> Iterator[list[Block]]:
+    """Each table's. One with more than `widest` columns of figures is continued in further blocks."""
     number = 0
     for table in publication.tables:
         rows = [row | {None: place} for place, row in enumerate(table.rows())]
         for variable, own in groupby(rows, itemgetter("variable")) if table.by else [(None, iter(rows))]:
-            yield from _Layout(publication, table, list(own), variable).blocks(number := number + 1, widest)
+            yield list(_Layout(publication, table, list(own), variable).blocks(number := number + 1, widest))
 
 
 class _Layout:
@@ -112,7 +113,7 @@ class _Layout:
             ]
             notes = self._notes() if across[-1] is levels[-1] else []
             yield Block(title, self._header(across), body, len(self.down), notes, self._subtitle())
-            title = f"Table {number}, continued"
+            title = f"Table {number}. Continued"
 
     def _title(self) -> str:
         labels, title = self.publication.labels, opening(self.table.title)

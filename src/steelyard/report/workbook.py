@@ -232,11 +232,11 @@ class _Page:
     def list_contents(self, title: str, links: list[tuple[str, int, str]], notes: Sequence[str]) -> None:
         self._paragraph(title, 16, bold=True, font_color=_ACCENT)
         self._advance(_LINE / 2)
-        style = self.styles(font_color=_ACCENT, underline=1)
+        style = self.styles(font_color=_ACCENT, underline=1)  # on the name, since a link's text may not wrap
         for name, row, text in links:
-            self.sheet.write_url(self.row, 1, f"internal:'{name.replace("'", "''")}'!A{row + 1}", style, " ")
+            self.sheet.write_url(self.row, 0, f"internal:'{name.replace("'", "''")}'!A{row + 1}", style, " ")
             text = text.removeprefix(f"{name}. ")
-            lines = self._put(0, 1, name, self.styles(font_color=_SOFT)), self._put(1, 1, text, style)
+            lines = self._put(0, 1, name, style), self._put(1, 1, text, self.styles())
             self._advance(_LINE * max(lines) + 2)
         self._advance(_LINE)
         for note in notes:
