@@ -16,15 +16,24 @@ from steelyard.report.workbook import Block, Cell, Row, Sheet
 from steelyard.survey.data.margins import Margin
 from steelyard.survey.data.wording import columns, label, named, opening
 from steelyard.survey.publication.publication import Publication
-from steelyard.survey.publication.published import CONFIDENTIAL, CV_DECIMALS, WITHHELD, Published
+from steelyard.survey.publication.published import CONFIDENTIAL, OWN_DECIMALS, WITHHELD, Published
 from steelyard.survey.publication.quality import UNRELIABLE
 from steelyard.survey.steps import diagnostics
 
 _MOST_ACROSS = 24  # more levels than this run down the page
 _WIDEST = 14  # columns of figures that fit across a sheet of paper
+_ACROSS = ("level", "share", "part")  # the labels that run across before any classification does
 _EMPTY = "–"
 _LONGEST_NOTE = 2000
-_HEADINGS = {"estimate": "Estimate", "se": "SE", "cv": "CV", "lower": "Lower", "upper": "Upper", "n": "n"}
+_HEADINGS = {
+    "estimate": "Estimate",
+    "se": "SE",
+    "cv": "CV",
+    "lower": "Lower",
+    "upper": "Upper",
+    "p_value": "p",
+    "n": "n",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +77,8 @@ class _Layout:
             key for key in self.down if table.by and key not in self.by and len(self.orders[key]) == 1
         ]
         self.down = [key for key in self.down if key not in self.fixed]
-        choices = [key for key in self.down if key not in self.by] + list(self.by)[:0:-1] if table.by else []
+        choices = [key for key in self.down if table.by and key in _ACROSS]
+        choices += list(self.by)[::-1] if len(self.down) > 1 else []
         self.across = next((key for key in choices if len(self.orders[key]) <= _MOST_ACROSS), None)
         self.down = [key for key in self.down if key != self.across]
         self.figures = [name for name in table.columns if name in _HEADINGS]
@@ -95,7 +105,7 @@ class _Layout:
     def _word(self, key: str, level: Any) -> str:
         if isinstance(level, Margin):
             return str(level) if "All" in self.orders[key] else "All"
-        return named(level, self.publication.labels) if key == "variable" else label(level)
+        return named(level, self.publication.labels) if key in ("variable", "predictor") else label(level)
 
     def blocks(self, number: int, widest: int) -> Iterator[Block]:
         lines: dict[tuple, dict[Any, dict]] = {}
@@ -182,7 +192,11 @@ class _Layout:
         if not math.isfinite(value):
             return Cell(suffix.strip() or _EMPTY * (name == "estimate"), **looks)
         places, unit = int(table.decimals[row[None]]), table.unit
-        places, unit = {"cv": (CV_DECIMALS - 2, "%"), "n": (0, "")}.get(name, (max(places, 0), unit))
+        places, unit = (max(places, 0), unit) if name not in OWN_DECIMALS else (OWN_DECIMALS[name], "")
+        if name == "cv":
+            places, unit = places - 2, "%"
+        if name == "p_value" and value == 0:
+            return Cell(f"< {10**-places}", **looks)
         digits, sign = f"#,##0{'.' * bool(places)}{'0' * places}", "%" * (unit == "%")
         text = f"{value * (100 if unit else 1):z,.{places}f}{sign}"
         value = round(100 * value, places) if unit == " points" else value
@@ -201,6 +215,7 @@ class _Layout:
             "se": "SE is the standard error" + ", in percentage points" * (table.unit == "%") + ".",
             "cv": "CV is the coefficient of variation.",
             "interval": f"Lower and Upper are the limits of the {100 * table.confidence:g}% interval.",
+            "p": "p is the p-value of the test of no effect or difference.",
             "n": "n is the number of respondents.",
         }
         notes += [" ".join(meanings[name] for name in table.show)] * bool(table.show)

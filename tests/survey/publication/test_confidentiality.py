@@ -230,3 +230,13 @@ def test_a_top_share_or_a_poverty_rate_of_one_unit_is_withheld():
     assert np.isnan(shares["estimate"]).tolist() == np.isnan(poor["estimate"]).tolist() == [True, False]
     (poor,) = sy.publish(sample.poverty("y", by="g", margins=True)).tables
     assert np.isnan(poor["estimate"]).tolist() == [True, True, False]
+
+
+def test_a_regression_does_not_give_a_withheld_mean():
+    df = units(a=[900, 10, 12, 11], b=[50, 60, 70, 75], c=[200, 300, 400, 450], d=[210, 330, 440, 460])
+    sample = sy.Sample(df.with_columns(x=np.arange(16) % 3, h=pl.Series(list("pq" * 8))))
+    tables = [sample.total("y", by="g", margins=True), sample.regression("y", ["g", "x"])]
+    _, model = sy.publish(tables, show="p").tables
+    assert hidden(model) == hidden(model, "p_value") == {"intercept", "g=b", "g=c", "g=d"}
+    (model,) = sy.publish(sample.regression("y", "h"), show="p").tables
+    assert model["p_value"].tolist() == sample.regression("y", "h")["p_value"].round(3).tolist()

@@ -28,6 +28,9 @@ _ENOUGH = 1 - 1e-7
 _FAR = 1e4  # no part need move by more than this many ranges, and wider bounds would upset the solver
 # Beside the cells' costs, which are 1 or more. They keep a shift small, and away from parts that someone knows.
 _COST_OF_PART, _COST_OF_KNOWN_PART = 1e-3, 2e-2
+_TWO_WAY_DEPTH = (
+    4  # the cells that hold each part of a two-way table: itself, its row, its column and the total
+)
 _RELEASING_EFFORT = 2  # the search for needless cells may solve this many times the programs that found them,
 _LEAST_EFFORT = 100  # and this many more
 
@@ -60,8 +63,9 @@ class Problem:
 
     @property
     def work(self) -> int:
-        """About the number of linear programs times their size."""
-        return int(self.sensitive.sum()) * self.cells.nnz * self.is_linked
+        """About the number of linear programs times their size. Those of three-way tables take four times as long."""
+        depth = max(self.cells.nnz / self.cells.shape[1] / _TWO_WAY_DEPTH, 1)
+        return round(self.sensitive.sum() * self.cells.nnz * depth**2) * self.is_linked
 
     def overlapping(self) -> Mask:
         """The other published cells that share a part with a sensitive one. Suppressing them all is safe too."""

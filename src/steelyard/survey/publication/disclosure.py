@@ -17,9 +17,8 @@ from steelyard.survey.estimates.change import Change
 from steelyard.survey.estimates.estimates import Estimates
 from steelyard.survey.publication.quantities import Sums, Term, sums_of, terms_of
 
-# The sensitive cells times the size of their linear programs: a minute or two at the limit.
-MOST_WORK = 20_000_000
-_REPORT_WORK = 500_000  # a report that nobody asked to protect is not kept waiting for more than seconds
+MOST_WORK = 40_000_000  # see `Problem.work`. It takes a few minutes at most
+_REPORT_WORK = MOST_WORK // 4  # past this, a plain report withholds every sum that holds a sensitive cell
 OF_REPORTS = Rules(counts_zeros=True)
 
 
@@ -79,7 +78,7 @@ def _of_functions(reasons: Ints, coefficients: Floats | None) -> Ints:
 
 
 def _of_one_sample(tables: Sequence[Estimates], rules: Rules, columns: Sequence[str]) -> list[Ints]:
-    data, terms = tables[0].basis.request.pipeline.data, terms_of(tables)
+    data, terms = tables[0].basis.request.pipeline.data, terms_of(tables, models=rules is not OF_REPORTS)
     contributor = np.arange(len(data.frame))
     if columns:
         contributor = data.frame.crossed(columns, data.status.respondent).codes.astype(np.intp)
@@ -90,7 +89,7 @@ def _of_one_sample(tables: Sequence[Estimates], rules: Rules, columns: Sequence[
         own = _by_itself(
             term, term.estimates - starts[id(term.table)], rules, contributor if columns else None
         )
-        reasons[term.estimates] = np.maximum(reasons[term.estimates], own)
+        np.maximum.at(reasons, term.estimates, own)
     of_same_rows = len({term.domains.respondents.sum() + term.item.missing.sum() for term in terms}) == 1
     if not (rules is OF_REPORTS and of_same_rows and reasons.max() < Reason.SENSITIVE):
         _protect(list(sums_of(terms, contributor, riders=rules is not OF_REPORTS)), rules, reasons)
@@ -116,7 +115,9 @@ def _by_itself(term: Term, rows: Ints, rules: Rules, contributor: Ints | None) -
                 why[(beyond == 0) & (level > 0) & (level < least)] = Reason.LIMIT
         for beyond, level in _tails(estimand, figures.estimate[rows]):
             why[(beyond + level < least) & np.isfinite(figures.estimate[rows])] = Reason.EXTREME
-    exposed = (answers < least) | ((estimand.fewest(answers) < least) & np.isfinite(figures.estimate[rows]))
+    exposed = answers < least
+    if domains is estimand.domains:
+        exposed |= (estimand.fewest(answers) < least) & np.isfinite(figures.estimate[rows])
     why[(domains.respondents > 0) & exposed] = Reason.SENSITIVE
     return why
 

@@ -22,7 +22,7 @@ from steelyard.survey.publication.published import Published
 from steelyard.survey.publication.quality import Limits, Quality
 from steelyard.survey.publication.quantities import terms_of
 
-_FIGURES = ("se", "cv", "interval", "n")
+_FIGURES = ("se", "cv", "interval", "p", "n")
 _MOST_CV = 2  # a greater limit was surely meant as a percentage
 _MOST_DECIMALS = 12
 
@@ -79,7 +79,7 @@ def publish(
     labels: The words that stand for columns, as in sales="Turnover, in euros".
     footnotes: Lines to stand under every table, such as the source.
     column_notes: A footnote for each table that uses a column, as in sales="Without tax."
-    show: The figures beside each estimate: any of se, cv, interval and n, or only estimate for none.
+    show: The figures beside each estimate: any of se, cv, interval, p and n, or only estimate for none.
     decimals: The decimal places, where -3 rounds to thousands. By default the standard errors decide.
     least_count: Withhold a cell with fewer contributors than this.
     p_percent: Withhold a cell whose second largest contributor could tell the largest to within this percentage. 0

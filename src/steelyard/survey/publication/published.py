@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.numerics.core.arrays import Floats
+from steelyard.numerics.core.arrays import Floats, chunks
 from steelyard.survey.data.table import Table
 from steelyard.survey.data.wording import for_readers
 from steelyard.survey.estimates.estimates import Estimates
@@ -18,9 +18,9 @@ from steelyard.survey.publication.quality import UNRELIABLE
 CONFIDENTIAL = "x"
 # One mark and one wording for every reason, since to know why a cell is withheld is to know something of it.
 WITHHELD = "Withheld to keep respondents' answers confidential."
-_COLUMNS = {"se": ["se"], "cv": ["cv"], "interval": ["lower", "upper"], "n": ["n"]}
+_COLUMNS = {"se": ["se"], "cv": ["cv"], "interval": ["lower", "upper"], "p": ["p_value"], "n": ["n"]}
 _SE_DIGITS, _EXACT_DIGITS, _MOST_DECIMALS = 2, 4, 12
-CV_DECIMALS = 3
+OWN_DECIMALS = {"cv": 3, "p_value": 3, "n": 0}
 
 
 def unit_of(table: Estimates) -> str:
@@ -44,6 +44,7 @@ class Published(Table):
         show: Sequence[str],
         decimals: int | None,
     ) -> None:
+        show = [name for name in show if _COLUMNS[name][0] in table.columns]
         self.kind, self.title, self.by, self.confidence = table.kind, table.title, table.by, table.confidence
         self.condition, self.unit, self.show = table.condition, unit_of(table), list(show)
         self.keys = list(takewhile(lambda name: name != "estimate", table.columns))
@@ -52,19 +53,19 @@ class Published(Table):
         self.marks = [{CONFIDENTIAL: WITHHELD} if out else own for out, own in zip(withheld.estimate, flags)]
         absent = withheld.estimate | [UNRELIABLE in marks for marks in self.marks]
         self.without_error = withheld.error & ~absent
-        figures = {
+        figures: dict[str, Floats] = {
             name: np.where(absent | (withheld.error & (name not in ("estimate", "n"))), np.nan, table[name])
-            for name in ("estimate", "se", "cv", "lower", "upper", "n")
+            for name in ("estimate", "se", "cv", "lower", "upper", "p_value", "n")
+            if name in table.columns
         }
         scale, self.decimals = 100 if self.unit else 1, np.zeros(len(table), int)
-        variables = np.unique(list(map(str, table["variable"])), return_inverse=True)[1]
-        for rows in (variables == variable for variable in range(variables.max() + 1)):
+        for rows in chunks(len(table), len(table.levels)):  # those of one subject
             chosen = 1 if self.unit else _decimals(figures["estimate"][rows], figures["se"][rows])
             self.decimals[rows] = chosen if decimals is None else decimals
         places = (self.decimals + round(math.log10(scale))).tolist()
         columns: dict[str, Any] = {name: table[name] for name in self.keys}
         for name in ("estimate", *(name for each in show for name in _COLUMNS[each])):
-            own = {"cv": [CV_DECIMALS] * len(table), "n": [0] * len(table)}.get(name, places)
+            own = [OWN_DECIMALS[name]] * len(table) if name in OWN_DECIMALS else places
             columns[name] = (
                 np.array(list(map(round, figures[name].tolist(), own, strict=True))) + 0.0
             )  # not -0

@@ -54,8 +54,9 @@ class Quality:
     def flags(self, table: Estimates) -> list[dict[str, str]]:
         """For each row, its marks with their meanings."""
         is_level = table.basis.coefficients is None and not isinstance(table, Change)
+        is_level = is_level and "p_value" not in table.columns
         exact = (table["lower"] == table["upper"]) & (table["se"] == 0)  # as in a census
-        # A difference or a change may well be near 0, so its CV says nothing.
+        # A difference, a change or a coefficient may well be near 0, so its CV says nothing.
         cv, n = table["cv"] * is_level, np.where(exact, np.inf, table["n"])
         found = {
             (UNRELIABLE, f"Too unreliable to show: {self.unreliable}."): self.unreliable.failed(cv, n),

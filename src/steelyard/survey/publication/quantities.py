@@ -12,7 +12,8 @@ import numpy as np
 lazy from scipy.sparse.csgraph import connected_components
 
 from steelyard.numerics.confidentiality.cells import Layer, Quantity
-from steelyard.numerics.core.arrays import Floats, Ints, Mask, divide
+from steelyard.numerics.core.arrays import Floats, Ints, Mask, cross, divide
+from steelyard.numerics.estimands.coefficient import OfModel
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.estimands.known import is_binary
 from steelyard.numerics.estimands.lorenz import Held
@@ -75,12 +76,18 @@ class Sums:
     layers: list[Layer]
 
 
-def terms_of(tables: Sequence[Estimates]) -> list[Term]:
+def terms_of(tables: Sequence[Estimates], *, models: bool = False) -> list[Term]:
+    """With `models`, also the sums that regressions give."""
     terms, start = [], 0
     for table in tables:
         for item in table.basis.items:
             estimates = np.arange(start, start := start + item.estimand.domains.count)
             terms += [Term(*each, item, table, estimates) for each in _revealed(item, table)]
+            if models and isinstance(model := item.estimand, OfModel):
+                terms += [
+                    Term(item.labels["variable"], model.y, cells, True, item, table, estimates[domain])
+                    for cells, domain in _fitted_cells(model)
+                ]
     return terms
 
 
@@ -109,6 +116,22 @@ def _revealed(item: Item, table: Estimates) -> Iterator[tuple[str, Floats, Domai
                     )
         case _:
             yield name, estimand.y, domains, estimand.adds_up
+
+
+def _fitted_cells(estimand: OfModel) -> Iterator[tuple[Domains, Ints]]:
+    """A regression fits the sum of y at each level of a categorical term, so its coefficients give those sums.
+
+    A coefficient goes with all the cells of its own term, and the intercept or an adjusted mean with every term's.
+    Each cell comes with its domain.
+    """
+    model, domains = estimand.model, estimand.domains
+    place = getattr(estimand, "place", 0)
+    regressors = [model.regressors[place]] if place else model.regressors
+    codes = np.zeros(len(estimand.y), np.intp) if domains.codes is None else domains.codes
+    for columns in dict.fromkeys(tuple(name for name, _ in each.levels) for each in regressors):
+        counts = [domains.count, *(len(model.levels[name]) for name in columns)]
+        cell, (domain, *_) = cross([codes, *(model.values[name] for name in columns)], counts)
+        yield Domains(domains.inside, cell, len(domain)), domain
 
 
 def _sides(ratio: str, table: Estimates) -> tuple[str, str]:
