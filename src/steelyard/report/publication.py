@@ -129,7 +129,8 @@ class _Layout:
         labels, title = self.publication.labels, opening(self.table.title)
         if self.variable is None:
             return f"{title}: {columns((row['variable'] for row in self.rows), labels)}"
-        which = "; ".join(f"{key.replace('_', ' ')}: {label(self.rows[0][key])}" for key in self.fixed)
+        fixed = [key for key in self.fixed if key != "measure"]  # which the title names already
+        which = "; ".join(f"{key.replace('_', ' ')}: {label(self.rows[0][key])}" for key in fixed)
         which = which and f" ({which})"
         if which == " (share: 0.5)" and title == "Quantile":
             title, which = "Median", ""
