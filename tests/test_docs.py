@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import steelyard.survey.sample  # noqa: F401  (it fills the lists of methods, before any test copies them)
 from steelyard.survey import methods
 
 ROOT = Path(__file__).parents[1]
