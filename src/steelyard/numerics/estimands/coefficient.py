@@ -54,7 +54,10 @@ class OfModel(Estimand):
     def influence(self, weights: Floats, value: Floats) -> Floats:
         model, influence = self.model, np.zeros(len(weights))
         for domain, gradient in self.gradients.items():
-            influence[model.rows[domain]] = model.loadings(domain, gradient) * model.solved[domain].residuals
+            own = model.loadings(domain, gradient) * model.solved[domain].residuals
+            if len(own) == len(weights):
+                return own
+            influence[model.rows[domain]] = own
         return influence
 
     def value_influence(self, name: str, weights: Floats, value: Floats) -> Floats:

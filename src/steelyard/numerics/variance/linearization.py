@@ -196,6 +196,8 @@ class Linearization:
         for term in self.terms:
             if term.response_multiplier is None:
                 sampling = sampling + term.multiplier * term.matrix.tilt(coefficients[term.step])
+            elif response is sampling and term.response_multiplier is term.multiplier:
+                sampling = response = sampling + term.multiplier * fitted[term.step]
             else:
                 sampling = sampling + term.multiplier * fitted[term.step]
                 response = response + term.response_multiplier * fitted[term.step]

@@ -135,7 +135,11 @@ class SmallSample:
     def loadings(self, combinations: Floats) -> Floats:
         """What multiplies each row's residual in the influence on some combinations of the centred coefficients."""
         loadings, used = self._corrected[0], np.flatnonzero(np.atleast_2d(combinations).any(axis=0))
-        return combinations @ loadings if len(used) != 1 else combinations[..., used] * loadings[used[0]]
+        if (
+            len(used) == 1 and combinations.size == len(loadings) and combinations.sum() == 1
+        ):  # one coefficient
+            return loadings[used[0]].reshape(*combinations.shape[:-1], -1)
+        return combinations @ loadings
 
     def share_unseen(self, combination: Floats) -> float:
         """The share of a combination's variance that no residual shows, since single clusters fix it."""
@@ -179,10 +183,13 @@ class SmallSample:
         rho, loadings = self._correlation, self.loadings(combinations)
         own = loadings * self._noise
         shared = self._totals(own)
-        standard = whitening((1 - rho) * own @ own.T + rho * shared @ shared.T).T
+        standard = whitening((1 - rho) * (own @ own.T) + rho * (shared @ shared.T)).T
         if not (q := len(standard)):
             return np.inf
-        own, shared = np.dot(standard, own), standard @ shared
+        own, shared = (
+            np.multiply(own, standard, out=own) if len(own) == 1 else standard @ own,
+            standard @ shared,
+        )
 
         def products(s: int, t: int) -> Floats:
             """By cluster: the covariance of two combinations' totals of errors."""
