@@ -208,3 +208,15 @@ def test_the_limits_after_imputing_and_winsorizing_follow_the_scale_of_y():
     assert_allclose(
         [large.se, large.lower, large.upper], 1e12 * np.array([small.se, small.lower, small.upper]), rtol=1e-6
     )
+
+
+def test_a_class_of_small_units_takes_no_share_of_the_unseen_giants():
+    x = np.random.default_rng(0).lognormal(0, 1.5, 3000)
+    population = pl.DataFrame(
+        {"x": x, "y": x * np.random.default_rng(1).gamma(9, 1 / 9, 3000), "small": x < 2.75}
+    )
+    weighted = recipe(sy.Targets.from_frame(population, totals="x"), method="raking")
+    table = sy.simulate(
+        population, PLAN, {"raking": weighted}, [lambda fit: fit.where("small").mean("y")], samples=200
+    )
+    assert table["reported"][0] / table["rmse"][0] == pytest.approx(1, abs=0.2)

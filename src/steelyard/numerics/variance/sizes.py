@@ -110,8 +110,12 @@ class Sizes:
     @cached_property
     def large(self) -> Floats:
         """How far each place counts as large: by its root, if it is above the respondents' median."""
-        counts = self.sums(self.weights != 0)
-        return np.sqrt(self.grid) * (np.cumsum(counts, axis=1) > counts[0].sum() / 2)
+        return np.sqrt(self.grid) * (self.ranks > self.ranks[0, -1] / 2)
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """The respondents up to each place."""
+        return np.cumsum(self.sums(self.weights != 0), axis=1)
 
     @cached_property
     def imbalance(self) -> Floats:

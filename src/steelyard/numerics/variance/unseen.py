@@ -8,7 +8,8 @@ its variance is
 which sees a giant that was not observed, as the design's variance cannot (Royall and Cumberland, 1978, have this form).
 
 One model is fitted to all the domains, and scaled to any domain whose values are clearly on another scale. What the
-weights miss of the population's tail goes to the domains that hold the larger respondents. Whether a unit is in a
+weights miss of the population's tail goes to the domains that hold the larger respondents, unless they
+seem to be classes of size. Whether a unit is in a
 domain is an error too. It adds q times the square of the unit's line to v, where q is the share of the weight
 outside the domain, or 0 if the domain was calibrated to its own total of x.
 """
@@ -29,6 +30,7 @@ SOFT_MARGIN = 2
 # By chance alone, the squared log of a domain's scale seldom passes this over its respondents.
 _SCALE_NOISE = 50
 _ROUNDING = 1e-20  # residuals whose squares are this small beside those of y are none
+_BOUNDED = 0.02  # the prior odds that a domain ends just above its largest respondent
 _FIXED = 1e-9  # the share of the variance of a domain's x that a calibration to it leaves by rounding
 _TINY = 1e-300
 
@@ -88,7 +90,7 @@ class Unseen:
     ) -> Unseen:
         ones, weights, chances = domains.ones, sizes.weights, model.chances[:, None]
         large = sizes.by_row(chances * sizes.large) * (weights != 0)
-        chance = divide(domains.dot(ones, large), large.sum())
+        chance = divide(domains.dot(ones, large), large.sum()) * (model.chances @ _unbounded(sizes, domains))
         outside = np.clip(1 - domains.size(weights) / weights.sum(), 0, 1) * ~fixed
 
         def total(function: Floats, multiplier: Floats) -> tuple[Floats, Floats]:
@@ -120,3 +122,16 @@ class Unseen:
             chance=chance,
             outside=outside,
         )
+
+
+def _unbounded(sizes: Sizes, domains: Domains) -> Floats:
+    """By column, the chance that a domain has units of every size.
+
+    If it has, and holds a share p of the respondents up to its largest, the k above all miss it with chance (1 - p)^k.
+    """
+    chances = []
+    for place, up_to in zip(sizes.place, sizes.ranks):
+        below = up_to[(-domains.least(-place * domains.ones)).clip(0).astype(int)]
+        missed = (1 - divide(domains.respondents, below).clip(0, 1)) ** (up_to[-1] - below)
+        chances.append(missed * (1 + _BOUNDED) / (missed + _BOUNDED))
+    return np.array(chances)
