@@ -6,6 +6,9 @@ from steelyard.numerics.core.arrays import Floats, Ints, compact, divide, per, s
 from steelyard.numerics.estimands.domains import Domains
 from steelyard.numerics.variance.stages import Design
 
+_MOST_SHORTFALL = (
+    20  # that of a leverage of 0.95. Beyond it, the variance that is left is not from the residuals
+)
 _CANCELLED = 1e-9  # squared deviations this small beside the squares are rounding
 # The limits take a sample's skewness at about three times its Edgeworth term, since the tail is often missed. The part
 # that comes from a Poisson sample's random number of units is not missed, so only this share of it counts.
@@ -62,7 +65,7 @@ class Units:
         due, hidden, of_stratum = map(self.by_block, (due, due * share, share))
         shown = divide(due * (1 - (1 - of_stratum) / self.drawn) - hidden, 1 - 1 / self.drawn)
         due, shown = self.by_domain(np.where(self.drawn > 1, due, 0)), self.by_domain(shown)
-        return np.where(shown > _CANCELLED * due, divide(due, shown), 1)
+        return np.where(shown > _CANCELLED * due, np.minimum(divide(due, shown), _MOST_SHORTFALL), 1)
 
     def effective(self, variances: Floats) -> Floats:
         """Satterthwaite's degrees of freedom for a sum of squares, if the rows of a piece share an error."""
