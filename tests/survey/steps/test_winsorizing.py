@@ -227,3 +227,11 @@ def test_it_cuts_the_error_where_there_are_jumpers_and_costs_little_where_there_
     for ours, theirs, factor in zip(treated, plain, (0.95, 1.04)):
         gap = ours - factor**2 * theirs
         assert gap.mean() < -2 * gap.std() / 300**0.5
+
+
+def test_replicates_see_the_original_values_through_a_later_imputation():
+    sample = weighted(JUMPER.with_columns(y=pl.when(pl.int_range(60) >= 2).then("y")))
+    fit = sample.winsorize("y").impute("y", using="x")
+    assert fit.total("y", variance="jackknife").se == pytest.approx(
+        fit.total("y", variance="linearization").se, rel=0.1
+    )

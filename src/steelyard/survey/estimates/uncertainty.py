@@ -28,6 +28,7 @@ from steelyard.survey.estimates import imputed
 from steelyard.survey.estimates.replication import NoReplicates, Replication, Replicator
 from steelyard.survey.steps.calibration import check_posterior
 from steelyard.survey.steps.pipeline import Pipeline
+from steelyard.survey.steps.treated import Restoring
 
 WITHOUT_REPLICATES = ("robust", "linearization", "posterior")
 VARIANCES = (*WITHOUT_REPLICATES, *NAMED_METHODS, "replicates")
@@ -173,15 +174,7 @@ class Assessment:
         if treated and any(name in pipeline.removed for each in estimands for name in each.sources.values()):
             twins = [each.given(pipeline.untreated) for each in estimands]
             if self._replicator is not None:  # which would treat them again
-                steps = (step.without_treatment() for step in pipeline.named)
-                pipeline = replace(pipeline, named=tuple(filter(None, steps)))
-                twins = [
-                    replace(
-                        each,
-                        sources={key: name for key, name in each.sources.items() if name in pipeline.values},
-                    )
-                    for each in twins
-                ]
+                pipeline = pipeline.then(Restoring.of(pipeline))
             self.untreated = Assessment(pipeline, twins, variance, confidence, treated=False)
             self.figures.allow_for_treatment(self.untreated.figures)
 

@@ -72,7 +72,6 @@ def assign(pipeline: Pipeline, name: str, values: Any) -> Pipeline:
             else {},
             slopes=slopes,
             inputs={each: pipeline.values[each] for each in imputed},
-            untreated_inputs={each: pipeline.untreated[each] for each in imputed},
         )
     )
 
@@ -133,7 +132,6 @@ class DerivedStep(Step):
     may_come_first = True
     slopes: Values = field(repr=False)
     inputs: Values = field(repr=False)
-    untreated_inputs: Values = field(repr=False)
 
     def apply(self, weights: Floats, values: Values, replicate: Replicate) -> Weighted:
         move = sum(
@@ -146,10 +144,6 @@ class DerivedStep(Step):
             return []
         (name,) = self.values
         return [replace(Derivative.of_scaling(np.ones(len(incoming))), column=name, passed=self.slopes)]
-
-    def without_treatment(self) -> Step:
-        values = {name: own + self.removed.get(name, 0) for name, own in self.values.items()}
-        return replace(self, values=values, removed={}, inputs=self.untreated_inputs)
 
     def describe(self, data: SampleData, labels: Labels) -> Iterator[str]:
         return iter(())

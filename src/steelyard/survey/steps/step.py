@@ -76,10 +76,6 @@ class Step:
         """For the report and the command."""
         return ()
 
-    def without_treatment(self) -> Step | None:
-        """The step as it would be had nothing been winsorized, if anything is left of it."""
-        return None if self.removed else self
-
     def response_rates(self, incoming: Floats) -> Floats | None:
         """Each row's chance of responding, if the step makes up for nonresponse."""
         return None

@@ -109,6 +109,25 @@ class WinsorizingStep(Step):
         yield "A treated unit still counts once with its own value. The intervals allow for the bias of treatment."
 
 
+@dataclass(frozen=True, kw_only=True)
+class Restoring(Step):
+    """Puts back in each replicate what winsorizing took, to give the variance without the treatment."""
+
+    name = "restoring"
+    moves_weights = False
+    taken: Values = field(repr=False)
+
+    @classmethod
+    def of(cls, pipeline: Pipeline) -> Restoring:
+        return cls(weights=pipeline.current, values=pipeline.untreated, taken=pipeline.removed)
+
+    def apply(self, weights: Floats, values: Values, replicate: Replicate) -> Weighted:
+        return weights, {name: values[name] + part for name, part in self.taken.items()}
+
+    def derivatives(self, incoming: Floats) -> list[Derivative]:
+        return []
+
+
 def _listed(treated: Treated, before: Floats, weights: Floats, labels: Mapping[str, Coded]) -> dict[str, Any]:
     """With the greatest effect first."""
     effect = 0.0 - weights * treated.removed
