@@ -21,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from intervals import print_table
 
 import steelyard as sy
 
@@ -147,8 +148,7 @@ def summarise(results: pl.DataFrame, by: str) -> None:
         pl.col("coverage").min().alias("Worst"),
         pl.col("length").mean().alias("Length"),
     )
-    for line in [df.columns, ["---"] * df.width, *df.rows()]:
-        print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in line), "|")
+    print_table(df)
     print()
 
 

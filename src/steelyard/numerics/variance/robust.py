@@ -36,7 +36,7 @@ class Robust:
     columns: Sequence[SizeColumn]
 
     @cached_property
-    def _leverage(self) -> Leverage:
+    def leverage(self) -> Leverage:
         return Leverage(self.linearization)
 
     @cached_property
@@ -46,7 +46,7 @@ class Robust:
     @property
     def is_proportional(self) -> bool:
         """Whether V over V0 is the same for every outcome that was not imputed."""
-        return self._sizes is None and not self._leverage.lone.any()
+        return self._sizes is None and not self.leverage.lone.any()
 
     def spread(
         self,
@@ -58,7 +58,7 @@ class Robust:
         confidence: float,
     ) -> Spread:
         """`df` holds the design's degrees of freedom."""
-        domains, weights, leverage = estimand.domains, self.linearization.weights, self._leverage
+        domains, weights, leverage = estimand.domains, self.linearization.weights, self.leverage
         units = Units(self.linearization.design, domains)
         # The domains are modelled together, in the units of y.
         per_y = estimand.in_terms_of_total(weights, value)
@@ -103,7 +103,7 @@ class Robust:
         self, plain: Floats, estimand: Estimand, units: Units, model: Floats, unseen: Unseen | None
     ) -> Floats:
         """V0 M / E, but for the lone respondents. A mean's own leverage, or the clusters', counts if it is greater."""
-        domains, leverage = estimand.domains, self._leverage
+        domains, leverage = estimand.domains, self.leverage
         due, shown = (domains.dot(part, model) for part in (leverage.due, leverage.shown))
         accounted = due - (domains.dot(leverage.lost, model) if leverage.lone.any() else 0)
         misfit = divide(plain, shown)

@@ -8,10 +8,9 @@ its variance is
 which sees a giant that was not observed, as the design's variance cannot (Royall and Cumberland, 1978, have this form).
 
 One model is fitted to all the domains, and scaled to any domain whose values are clearly on another scale. What the
-weights miss of the population's tail goes to the domains that hold the larger respondents, unless they
-seem to be classes of size. Whether a unit is in a
-domain is an error too. It adds q times the square of the unit's line to v, where q is the share of the weight
-outside the domain, or 0 if the domain was calibrated to its own total of x.
+weights miss of the population's tail goes to the domains that hold the larger respondents, unless they seem to be
+classes of size. Whether a unit is in a domain is an error too. It adds q times the square of the unit's line to v,
+where q is the share of the weight outside the domain, or 0 if the domain was calibrated to its own total of x.
 """
 
 from dataclasses import dataclass, replace

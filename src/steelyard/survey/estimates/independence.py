@@ -9,7 +9,6 @@ from steelyard.errors import Message, SteelyardError
 from steelyard.numerics.core.arrays import Floats, compact, sums
 from steelyard.numerics.estimands.estimand import Estimand
 from steelyard.numerics.estimands.ratio import Mean
-from steelyard.numerics.variance.leverage import Leverage
 from steelyard.numerics.variance.rao_scott import interaction_scores, rao_scott
 from steelyard.numerics.variance.significance import FTest
 from steelyard.numerics.variance.small_sample import calibration_shortfall
@@ -90,7 +89,11 @@ def _tests(request: Request, pair: tuple[str, str], answered: Answered, method: 
 def _shortfall(request: Request, mean: Estimand) -> Floats:
     """By domain: a mean's variance over the linearised one, from its leverage or the calibration's if greater."""
     linearization = request.pipeline.linearization
-    leverage, domains, own = Leverage(linearization), mean.domains, mean.leverage(linearization.weights)
+    leverage, domains, own = (
+        request.pipeline.robust.leverage,
+        mean.domains,
+        mean.leverage(linearization.weights),
+    )
     assert own is not None
     of_mean = Units(linearization.design, domains).shortfall(own, np.sqrt(leverage.due) * domains.ones)
     return np.maximum(of_mean, calibration_shortfall(leverage))

@@ -12,7 +12,6 @@ from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.estimands.coefficient import Coefficient
 from steelyard.numerics.estimands.glm import BINOMIAL, FAMILIES, Family
 from steelyard.numerics.estimands.model import Model
-from steelyard.numerics.variance.leverage import Leverage
 from steelyard.numerics.variance.small_sample import corrector
 from steelyard.survey.data.declarations import Key, LevelColumns
 from steelyard.survey.data.frame import Frame, names, rows_of
@@ -111,7 +110,7 @@ def _items(
         domains,
         domains.rows(),
         pipeline.weights,
-        corrector(Leverage(pipeline.linearization)) if is_corrected else None,
+        corrector(pipeline.robust.leverage) if is_corrected else None,
     )
     if not request.by_columns and (found := fault(model, 0)):
         raise SteelyardError(t"The regression of {y:column} cannot be fitted: {found}")

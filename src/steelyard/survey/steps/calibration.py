@@ -1,13 +1,12 @@
 """The calibration step."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from steelyard.errors import Message, Option, SteelyardError, SteelyardWarning, listing
+from steelyard.errors import Message, Option, SteelyardError, listing
 from steelyard.numerics.core.arrays import Floats, Mask
 from steelyard.numerics.core.problem import Calibrated
 from steelyard.numerics.variance.replay import Weighted
@@ -319,5 +318,5 @@ def _notes(result: Calibrated) -> Iterator[str]:
             t"{negative:,} of the weights are negative, down to {result.weights.min():.4g}. To prevent it, "
             t'give `bounds` or `weight_bounds`, or use the default `method="dirichlet"`.'
         )
-        warnings.warn(SteelyardWarning(note), skip_file_prefixes=(checks.PACKAGE,))
+        checks.warn(note)
         yield note

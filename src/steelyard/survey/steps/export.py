@@ -4,11 +4,9 @@ Replicate weights repeat what the steps did to the weights, but not what they di
 they would give another program a standard error that is wrong and looks right. So a file has one or the other.
 """
 
-import warnings
-
 import numpy as np
 
-from steelyard.errors import Message, SteelyardError, SteelyardWarning, listing
+from steelyard.errors import Message, SteelyardError, listing
 from steelyard.survey.data import checks
 from steelyard.survey.data.replicate_weights import ReplicateWeights
 from steelyard.survey.steps.pipeline import Pipeline
@@ -24,7 +22,7 @@ def new_columns(pipeline: Pipeline, name: str, replicates: ReplicateWeights | No
     others = of_steps(pipeline)
     if replicates is not None:
         if others:
-            _warn(
+            checks.warn(
                 Message(
                     t"Replicate weights cannot repeat a change of values, and would give {listing(map(repr, others))} "
                     t"wrong standard errors, so those columns are left out. Write them without replicate weights."
@@ -42,13 +40,9 @@ def new_columns(pipeline: Pipeline, name: str, replicates: ReplicateWeights | No
 def warn_of_changed_values(pipeline: Pipeline) -> None:
     """For whoever takes replicate weights away from their sample."""
     if pipeline.values:
-        _warn(
+        checks.warn(
             Message(
                 t"These replicate weights suit {listing(map(repr, pipeline.values))} only as reported. For the "
                 t"changed values, let steelyard estimate with `variance`, which repeats every step in each replicate."
             )
         )
-
-
-def _warn(message: Message) -> None:
-    warnings.warn(SteelyardWarning(message), skip_file_prefixes=(checks.PACKAGE,))

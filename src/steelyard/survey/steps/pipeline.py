@@ -113,7 +113,7 @@ class Pipeline:
     def removed(self) -> Values:
         """What winsorizing took from the columns in which it treated anything."""
         found: dict[str, Floats] = {}
-        for step in self.steps:
+        for step in self.named:
             found |= {name: found.get(name, 0) + part for name, part in step.removed.items() if part.any()}
         return found
 

@@ -4,7 +4,6 @@
 as in Kokic and Bell (1994). A unit that represents only itself gets (y + (w - 1) prediction) / w.
 """
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from steelyard.errors import Message, Option, SteelyardError, SteelyardWarning, listing
+from steelyard.errors import Message, Option, SteelyardError, listing
 from steelyard.numerics.core.arrays import Floats, Ints, Mask, compact, divide
 from steelyard.numerics.estimands.known import are_expansion_weights
 from steelyard.numerics.weighting import influential
@@ -212,6 +211,6 @@ def _notes(treated: Treated, length: int) -> list[str]:
             t"The value of {treated.name:column} is about 1,000 times its prediction, or more, in {rows}: a likely "
             t"error of units. Correct it, since winsorizing still counts such a value once in full."
         )
-        warnings.warn(SteelyardWarning(note), skip_file_prefixes=(checks.PACKAGE,))
+        checks.warn(note)
         notes.append(note)
     return notes
